@@ -1,0 +1,1 @@
+"""Documents, their schema, and the files that hold them."""

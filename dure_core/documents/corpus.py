@@ -1,0 +1,113 @@
+"""Reading and writing corpora: a file, a folder or a glob."""
+
+import glob
+import json
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar
+
+from dure_core.documents.document import MAX_CHARACTERS, Document
+from dure_core.documents.formats import docred, jsonl
+from dure_core.documents.formats.records import Malformed, read_records
+from dure_core.errors import DureError, Findings
+from dure_core.files import create_text, files_under, json_line, whole
+
+T = TypeVar("T")
+Corpus = str | PathLike[str] | Sequence[str | PathLike[str]]
+log = logging.getLogger(__name__)
+_JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def corpus_files(corpus: Corpus) -> list[Path]:
+    """The files of a corpus, in order of name. Of a folder, those named like JSON are taken."""
+    files: list[Path] = []
+    for source in map(str, [corpus] if isinstance(corpus, str | PathLike) else corpus):
+        path = Path(source).expanduser()
+        matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+        found = [file for match in matches for file in (_in_folder(match) if match.is_dir() else [match])]
+        if not found:
+            raise DureError(f"{source}: no such file, and no JSON or JSON Lines files under that name")
+        files += found
+    return list(dict.fromkeys(files))
+
+
+def _in_folder(folder: Path) -> list[Path]:
+    visible = [f for f in files_under(folder) if not any(p[0] == "." for p in f.relative_to(folder).parts)]
+    if others := [file for file in visible if not _JSON_NAME.search(file.name)]:
+        log.warning("files not named .json or .jsonl, skipped: %d (first: %s)", len(others), others[0])
+    return [file for file in visible if _JSON_NAME.search(file.name)]
+
+
+def parse_record(record: Any, origin: str, findings: Findings) -> Document | None:
+    """The document in a record of either format, or None after noting its fault."""
+    parse = docred.parse if docred.is_document(record) else jsonl.parse
+    try:
+        if docred.is_row(record):
+            raise Malformed("this is a leaderboard row, not a document")
+        document = parse(record, partial(findings.notice, origin))
+        if len(document.text) > MAX_CHARACTERS:
+            raise Malformed(f"its text is longer than the limit of {MAX_CHARACTERS:,} characters; split it")
+        if half := _SURROGATE.search(document.text):
+            raise Malformed(f"its text has half of a UTF-16 character at offset {half.start()}")
+    except Malformed as error:
+        name = record.get("id", record.get("title")) if isinstance(record, dict) else None
+        findings.fault(origin if name is None else f"{origin}, document {name!r}", str(error))
+        return None
+    document.origin = origin
+    return document
+
+
+def scan(corpus: Corpus, findings: Findings) -> Iterator[Document]:
+    """Every document that has its format's shape. Spans and relation ends are not checked."""
+    titles: Counter[str] = Counter()
+    for path in corpus_files(corpus):
+        for origin, record in read_records(path, findings):
+            if document := parse_record(record, origin, findings):
+                if docred.is_document(record):
+                    titles[document.id] += 1
+                    if titles[document.id] > 1:
+                        findings.notice(document.place, 'repeated titles, told apart as "title #2"')
+                        document.id += f" #{titles[document.id]}"
+                yield document
+
+
+def read_documents(corpus: Corpus) -> Iterator[Document]:
+    """Stream a corpus. At the first fault the stream stops, and the error lists every fault."""
+    findings = Findings()
+    for document in scan(corpus, findings):
+        for cause in document.faults():
+            findings.fault(document.place, cause)
+        if not findings.fault_count:
+            yield document
+    findings.raise_faults()
+    for notice in findings.notices:
+        log.warning("%s", notice)
+
+
+def write_documents(documents: Iterable[Document], path: str | PathLike[str], format: str = "jsonl") -> None:
+    """Write JSON Lines, or with `docred` an array of leaderboard rows. The file appears whole."""
+    if format not in ("jsonl", "docred"):
+        raise DureError(f"There is no output format {format!r}. Choose jsonl or docred.")
+    if Path(path).exists() and not Path(path).is_file():
+        raise DureError(f"{path} is not a regular file; name a file to write")
+    with whole(Path(path)) as scratch, create_text(scratch) as stream:
+        if format == "jsonl":
+            stream.writelines(json_line(jsonl.to_record(document)) for document in documents)
+        else:
+            rows = (row for document in documents for row in docred.to_rows(document))
+            stream.write("[")
+            stream.writelines(f"{',' * (n > 0)}\n{json.dumps(row)}" for n, row in enumerate(rows))
+            stream.write("\n]\n")
+
+
+def in_blocks(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while block := list(islice(remaining, size)):
+        yield block

@@ -1,0 +1,110 @@
+"""A document with its entities and relations. Offsets count code points, end exclusive."""
+
+import hashlib
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from dure_core.documents.sentences import Span, find_sentences
+
+GOLD_SOURCES = ("human", "rule")
+SOURCES = (*GOLD_SOURCES, "model", "synthetic")
+MAX_CHARACTERS = 2_000_000
+
+
+@dataclass(slots=True)
+class Mention:
+    start: int
+    end: int
+    fragments: list[Span] | None = None
+    name: str | None = None
+    """The corpus's own spelling, where it differs from the text."""
+
+
+@dataclass(slots=True)
+class Entity:
+    id: str
+    type: str
+    mentions: list[Mention]
+    kb_id: str | None = None
+    name: str | None = None
+
+
+@dataclass(slots=True)
+class Relation:
+    head: str
+    tail: str
+    type: str
+    source: str = "human"
+    score: float | None = None
+    evidence: list[Span] | None = None
+
+
+@dataclass(slots=True)
+class Document:
+    id: str
+    text: str
+    entities: list[Entity] | None = None
+    relations: list[Relation] | None = None
+    sentences: list[Span] | None = None
+    meta: Any = None
+    source: str = "human"
+    """Who labelled it. It tells a model's "no relations" from a person's."""
+    origin: str = field(default="", compare=False, repr=False)
+
+    @property
+    def place(self) -> str:
+        """The file, line and document, for messages."""
+        return f"{self.origin}, document {self.id!r}" if self.origin else f"document {self.id!r}"
+
+    @property
+    def gold(self) -> list[Relation] | None:
+        """The relations that no model made, or None if the document counts as unlabelled."""
+        gold = [relation for relation in self.relations or () if relation.source in GOLD_SOURCES]
+        labelled_with_none = self.relations == [] and self.source in GOLD_SOURCES
+        return gold if gold or labelled_with_none else None
+
+    def sentence_spans(self) -> list[Span]:
+        return sorted(self.sentences) if self.sentences else find_sentences(self.text)
+
+    def quote(self, mention: Mention) -> str:
+        return " ".join(self.text[a:b] for a, b in mention.fragments or [(mention.start, mention.end)])
+
+    def name_of(self, entity: Entity) -> str:
+        """The entity's given name, else its longest mention."""
+        return entity.name or max(map(self.quote, entity.mentions), key=len)
+
+    def content_hash(self) -> bytes:
+        """The same for two copies of a text, whatever their ids, labels, case and spacing."""
+        return hashlib.blake2b(squeeze(self.text).encode(), digest_size=12).digest()
+
+    def faults(self) -> Iterator[str]:
+        """What would make a model or a scorer misread the document."""
+        if self.entities is None:
+            yield NO_ENTITIES
+            return
+        ids = Counter(entity.id for entity in self.entities)
+        yield from (f"entity id {name!r} is used more than once" for name, n in ids.items() if n > 1)
+        for entity in self.entities:
+            if not entity.mentions:
+                yield f"entity {entity.id!r} has no mentions"
+            for m in entity.mentions:
+                if not 0 <= m.start < m.end <= len(self.text):
+                    yield (
+                        f"entity {entity.id!r} has a mention at {m.start} to {m.end}, "
+                        f"which is empty or outside the text's {len(self.text)} characters"
+                    )
+        for relation in self.relations or ():
+            for end in (relation.head, relation.tail):
+                if end not in ids:
+                    yield f"relation {relation.type!r} names entity {end!r}, which does not exist"
+
+
+NO_ENTITIES = 'it has no "entities" list; DuRE needs the entities and their mentions to be given'
+
+
+def squeeze(text: str) -> str:
+    """The text without differences of case, spacing and Unicode form."""
+    return "".join(unicodedata.normalize("NFKC", text).casefold().split())

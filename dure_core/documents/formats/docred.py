@@ -1,0 +1,86 @@
+"""DocRED's documents, whose positions count tokens, and its leaderboard rows."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import accumulate
+from typing import Any
+
+from dure_core.documents.document import Document, Entity, Mention, Relation
+from dure_core.documents.formats.records import Malformed, optional, required
+from dure_core.documents.sentences import Span
+
+_KEYS = {"title", "sents", "vertexSet", "labels"}
+
+
+def is_document(record: Any) -> bool:
+    return isinstance(record, dict) and ("sents" in record or "vertexSet" in record)
+
+
+def is_row(record: Any) -> bool:
+    return isinstance(record, dict) and "h_idx" in record
+
+
+def parse(record: Any, notice: Callable[[str], None]) -> Document:
+    """The text is the tokens joined by spaces, and entity number n gets the id `en`."""
+    sentences = required(record, "sents", list)
+    if not all(type(s) is list and set(map(type, s)) <= {str} for s in sentences):
+        raise Malformed('"sents" must be a list of lists of strings')
+    tokens = [token for sentence in sentences for token in sentence]
+    text = " ".join(tokens)
+    starts = list(accumulate((len(token) + 1 for token in tokens), initial=0))
+    firsts = list(accumulate(map(len, sentences), initial=0))
+
+    def span(sentence: int, first: int, last: int) -> Span:
+        return starts[firsts[sentence] + first], starts[firsts[sentence] + last] - 1
+
+    def exists(sentence: object) -> bool:
+        return type(sentence) is int and 0 <= sentence < len(sentences) and bool(sentences[sentence])
+
+    def entity(number: int, parts: Any) -> Entity:
+        if not isinstance(parts, list):
+            raise Malformed(f'entity {number} of "vertexSet" must be a list of mentions')
+        mentions: dict[tuple[Span, str | None], Mention] = {}
+        for part in parts:
+            sentence, position = required(part, "sent_id", int), required(part, "pos", list)
+            if not (
+                exists(sentence)
+                and list(map(type, position)) == [int, int]
+                and 0 <= position[0] <= position[1] <= len(sentences[sentence])
+            ):
+                raise Malformed(f"entity {number} has a mention at {position}, outside sentence {sentence}")
+            if position[0] == position[1]:
+                notice("empty mentions, left out")
+                continue
+            (start, end), name = span(sentence, *position), optional(part, "name", str)
+            mentions[(start, end), name] = Mention(start, end, name=None if name == text[start:end] else name)
+        types = Counter(required(part, "type", str) for part in parts)
+        return Entity(f"e{number}", max(types, key=types.__getitem__, default=""), list(mentions.values()))
+
+    def relation(label: Any) -> Relation:
+        head, tail = required(label, "h", int), required(label, "t", int)
+        cited = optional(label, "evidence", list) or []
+        evidence = [span(n, 0, len(sentences[n])) for n in cited if exists(n)]
+        if len(evidence) < len(cited):
+            notice("triples whose evidence names a sentence that does not exist, which is left out")
+        return Relation(f"e{head}", f"e{tail}", required(label, "r", str), evidence=evidence or None)
+
+    vertices, labels = optional(record, "vertexSet", list), optional(record, "labels", list)
+    return Document(
+        required(record, "title", str),
+        text,
+        None if vertices is None else [entity(*numbered) for numbered in enumerate(vertices)],
+        None if labels is None else list(map(relation, labels)),
+        [span(n, 0, len(sentence)) for n, sentence in enumerate(sentences) if sentence],
+        {key: value for key, value in record.items() if key not in _KEYS} or None,
+    )
+
+
+def to_rows(document: Document) -> Iterator[dict[str, Any]]:
+    index = {entity.id: n for n, entity in enumerate(document.entities or ())}
+    for r in document.relations or ():
+        yield {"title": document.id, "h_idx": index[r.head], "t_idx": index[r.tail], "r": r.type}
+
+
+def parse_row(row: Any) -> tuple[str, int, int, str]:
+    head, tail = required(row, "h_idx", int), required(row, "t_idx", int)
+    return required(row, "title", str), head, tail, required(row, "r", str)

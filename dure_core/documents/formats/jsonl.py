@@ -1,0 +1,106 @@
+"""DuRE's own format: one JSON object a document."""
+
+from collections.abc import Callable
+from typing import Any
+
+from dure_core.documents.document import SOURCES, Document, Entity, Mention, Relation
+from dure_core.documents.formats.records import Malformed, optional, required
+from dure_core.documents.sentences import Span
+
+VERSION = 1
+_DOCUMENT_KEYS = {"version", "id", "text", "entities", "relations", "sentences", "meta", "source"}
+_ENTITY_KEYS = {"id", "type", "mentions", "kb_id", "name"}
+_MENTION_KEYS = {"start", "end", "fragments", "name", "text"}
+_RELATION_KEYS = {"head", "tail", "type", "source", "score", "evidence"}
+
+
+def parse(record: Any, notice: Callable[[str], None]) -> Document:
+    def known(part: Any, keys: set[str]) -> Any:
+        if isinstance(part, dict):
+            for key in sorted(part.keys() - keys):
+                notice(f'values of the unknown key "{key}", ignored (a document\'s "meta" is kept)')
+        return part
+
+    def mention(part: Any) -> Mention:
+        start, end = required(part, "start", int), required(part, "end", int)
+        found = Mention(start, end, _spans(part, "fragments", text), optional(part, "name", str))
+        stated = optional(part, "text", str)
+        if stated is not None and not found.fragments and stated != text[start:end]:
+            raise Malformed(f"the mention at {start} to {end} says {stated!r} but covers {text[start:end]!r}")
+        return found
+
+    def entity(part: Any) -> Entity:
+        mentions = [mention(known(m, _MENTION_KEYS)) for m in optional(part, "mentions", list) or ()]
+        names = optional(part, "kb_id", str), optional(part, "name", str)
+        return Entity(required(part, "id", str), required(part, "type", str), mentions, *names)
+
+    def relation(part: Any) -> Relation:
+        head, tail, kind = (required(part, key, str) for key in ("head", "tail", "type"))
+        score, evidence = optional(part, "score", float), _spans(part, "evidence", text)
+        return Relation(head, tail, kind, _source(part), score, evidence)
+
+    if (optional(record, "version", int) or VERSION) > VERSION:
+        raise Malformed(f"its format version is {record['version']}, and this DuRE reads {VERSION}; upgrade")
+    text = required(known(record, _DOCUMENT_KEYS), "text", str)
+    entities, relations = optional(record, "entities", list), optional(record, "relations", list)
+    return Document(
+        required(record, "id", str),
+        text,
+        None if entities is None else [entity(known(part, _ENTITY_KEYS)) for part in entities],
+        None if relations is None else [relation(known(part, _RELATION_KEYS)) for part in relations],
+        _spans(record, "sentences", text),
+        record.get("meta"),
+        _source(record),
+    )
+
+
+def _source(part: Any) -> str:
+    source = optional(part, "source", str) or "human"
+    if source not in SOURCES:
+        raise Malformed(f'"source" must be one of {", ".join(SOURCES)}, not {source!r}; use "meta" for that')
+    return source
+
+
+def _spans(part: Any, key: str, text: str) -> list[Span] | None:
+    given = optional(part, key, list)
+    if given is None:
+        return None
+    named = [dict(zip(("start", "end"), s, strict=False)) if isinstance(s, list) else s for s in given]
+    spans = [(required(span, "start", int), required(span, "end", int)) for span in named]
+    for start, end in spans:
+        if not 0 <= start <= end <= len(text):
+            raise Malformed(
+                f'"{key}" has a span {start} to {end}, outside the {len(text)} characters of text'
+            )
+    return spans
+
+
+def to_record(document: Document) -> dict[str, Any]:
+    def present(**values: Any) -> dict[str, Any]:
+        return {key: value for key, value in values.items() if value is not None}
+
+    def spans(given: list[Span] | None) -> list[dict[str, int]] | None:
+        return None if given is None else [{"start": start, "end": end} for start, end in given]
+
+    def source(name: str) -> str | None:
+        return None if name == "human" else name
+
+    def entity(e: Entity) -> dict[str, Any]:
+        mentions = [
+            present(start=m.start, end=m.end, fragments=spans(m.fragments), name=m.name) for m in e.mentions
+        ]
+        return present(id=e.id, type=e.type, name=e.name, kb_id=e.kb_id, mentions=mentions)
+
+    def relation(r: Relation) -> dict[str, Any]:
+        ends = {"head": r.head, "tail": r.tail, "type": r.type}
+        return ends | present(source=source(r.source), score=r.score, evidence=spans(r.evidence))
+
+    return present(
+        id=document.id,
+        source=source(document.source),
+        text=document.text,
+        entities=None if document.entities is None else list(map(entity, document.entities)),
+        relations=None if document.relations is None else list(map(relation, document.relations)),
+        sentences=spans(document.sentences),
+        meta=document.meta,
+    )

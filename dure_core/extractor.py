@@ -1,0 +1,87 @@
+"""A saved model put to use."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from dure_core.documents.corpus import in_blocks, parse_record
+from dure_core.documents.document import Document, Relation
+from dure_core.documents.schema import Schema
+from dure_core.errors import Findings
+from dure_core.model.saved import Model
+from dure_core.model.scoring import Candidates, score
+
+log = logging.getLogger(__name__)
+_BLOCK_DOCUMENTS = {"cpu": 256, "cuda": 2048}
+
+
+class Extractor:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    @classmethod
+    def load(cls, path: str | PathLike[str], device: str | None = None, precision: str = "auto") -> Self:
+        """Load a model folder. It needs no network and runs no pickle."""
+        return cls(Model.load(Path(path), device, precision))
+
+    @property
+    def schema(self) -> Schema:
+        return self._model.schema
+
+    def extract(self, documents: Iterable[Document | Mapping[str, Any]]) -> list[Document]:
+        """A copy of each document, in order, whose relations are the model's."""
+        return list(self.stream(documents))
+
+    def stream(self, documents: Iterable[Document | Mapping[str, Any]]) -> Iterator[Document]:
+        """Like `extract`, for a corpus that does not fit in memory."""
+        model, findings = self._model, Findings()
+        size = model.network.architecture.window
+        checked = (_checked(given, number, findings) for number, given in enumerate(documents, 1))
+        for block in in_blocks(checked, _BLOCK_DOCUMENTS[model.device.type]):
+            windows = model.windows(block)
+            for number in sorted({w.document for w in windows if len(w.tokens) == size - 1}):
+                findings.notice(
+                    block[number].place,
+                    f"long documents, in which entities over {size // 2} tokens apart may not be paired",
+                )
+            found = score(model, windows, model.calibration.threshold).by_document(windows)
+            yield from map(self._with_relations, block, found.split(len(block)))
+        for notice in findings.notices:
+            log.warning("%s", notice)
+
+    def _with_relations(self, document: Document, found: Candidates) -> Document:
+        entities = [replace(entity, name=document.name_of(entity)) for entity in document.entities or ()]
+        sentences = document.sentence_spans()
+        scores = self._model.calibration.probability(found.margins).round(4)
+        columns = found.heads, found.tails, found.relations, scores, np.sort(found.evidence)
+        relations = [
+            Relation(
+                entities[head].id,
+                entities[tail].id,
+                self.schema.relations[relation].id,
+                "model",
+                probability,
+                [sentences[number] for number in evidence if number >= 0],
+            )
+            for head, tail, relation, probability, evidence in zip(
+                *(c.tolist() for c in columns), strict=True
+            )
+        ]
+        return replace(document, entities=entities, relations=relations, source="model")
+
+
+def _checked(given: Document | Mapping[str, Any], number: int, findings: Findings) -> Document:
+    """The document without its relations, which extraction ignores."""
+    document = given if isinstance(given, Document) else parse_record(given, f"input {number}", findings)
+    if document:
+        document = replace(document, relations=None)
+        for cause in document.faults():
+            findings.fault(document.place, cause)
+    findings.raise_faults()
+    assert document
+    return document

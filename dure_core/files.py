@@ -1,0 +1,76 @@
+"""Files that appear whole or not at all, and their fingerprints."""
+
+import gzip
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+
+@contextmanager
+def whole(path: Path) -> Iterator[Path]:
+    """Yield a scratch path, which takes the place of `path` if the block ends without an error."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{os.getpid()}.partial.{path.name}")
+    try:
+        yield scratch
+        publish(scratch, path)
+    finally:
+        remove(scratch)
+
+
+def publish(scratch: Path, path: Path) -> None:
+    """Flush a file or folder to disk and rename it, replacing what was there."""
+    for file in files_under(scratch):
+        with file.open("rb") as stream:
+            os.fsync(stream.fileno())
+    if scratch.is_dir() and path.is_dir():
+        replaced = path.rename(path.with_name(f".{os.getpid()}.replaced.{path.name}"))
+        scratch.rename(path)
+        remove(replaced)
+    else:
+        scratch.replace(path)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def files_under(path: Path) -> list[Path]:
+    return sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
+
+
+def fingerprint(paths: Iterable[Path]) -> str:
+    """A hash of the files' bytes, in order."""
+    total = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as stream:
+            total.update(hashlib.file_digest(stream, "sha256").digest())
+    return total.hexdigest()[:16]
+
+
+def create_text(path: Path) -> TextIO:
+    """Open a file for writing, gzipped if its name says so."""
+    if path.suffix == ".gz":
+        return gzip.open(path, "wt", compresslevel=4, encoding="utf-8", errors="backslashreplace")
+    return path.open("w", encoding="utf-8", errors="backslashreplace")
+
+
+def json_line(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False) + "\n"
+
+
+def write_json(path: Path, value: object) -> None:
+    with create_text(path) as stream:
+        stream.write(json.dumps(value, ensure_ascii=False, indent=1) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())

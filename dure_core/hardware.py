@@ -1,0 +1,43 @@
+"""The devices at hand and the precision that suits them."""
+
+import ctypes
+import platform
+from functools import cache
+
+import torch
+
+from dure_core.errors import DureError
+
+
+def devices() -> list[str]:
+    """Every GPU, or else the CPU as one device."""
+    return [f"cuda:{index}" for index in range(torch.cuda.device_count())] or ["cpu"]
+
+
+def choose_device(name: str | None) -> torch.device:
+    """The named device, or the first one, made ready for work."""
+    if name not in (None, "cpu", *devices(), devices()[0].partition(":")[0]):
+        raise DureError(f"There is no device {name!r}. This machine has: {', '.join(devices())}.")
+    device = torch.device(name or devices()[0])
+    if device.type == "cpu":
+        _keep_freed_memory()
+    return device
+
+
+def uses_bf16(device: torch.device, precision: str = "auto") -> bool:
+    """Whether to multiply in bf16. The alternative is fp32, because T5 overflows in fp16."""
+    if precision != "auto":
+        return precision == "bf16"
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+@cache
+def _keep_freed_memory() -> None:
+    # glibc returns large blocks to the kernel at once, and faulting them in again halves a product's speed.
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 1 << 30)
+        libc.mallopt(mmap_threshold, 1 << 28)

@@ -1,0 +1,127 @@
+"""Running the classifier over windows, and merging what overlapping windows say."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from dure_core.documents.schema import Schema
+from dure_core.model.batch import Batch, by_length, padded
+from dure_core.model.classifier import context_rows
+from dure_core.model.losses import margins
+from dure_core.model.saved import Model
+from dure_core.model.vocabulary import Ints
+from dure_core.model.windows import Floats, Window, constrained_types
+
+# On a CPU, small batches stay in cache and carry little padding.
+_BATCH_TOKENS = {"cpu": 1024, "cuda": 32_768}
+EVIDENCE_SENTENCES = 3
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Scored triples, one entry each. `groups` numbers windows, or documents after `by_document`."""
+
+    groups: Ints
+    heads: Ints
+    tails: Ints
+    relations: Ints
+    margins: Floats
+    evidence: Ints  # [candidates, EVIDENCE_SENTENCES] sentence numbers, -1 where there are fewer
+
+    def __getitem__(self, which: NDArray[Any] | slice) -> Self:
+        return type(self)(*(getattr(self, f.name)[which] for f in fields(self)))
+
+    def split(self, count: int) -> list[Self]:
+        """The candidates of each of `count` groups."""
+        ordered = self[np.argsort(self.groups, kind="stable")]
+        bounds = np.searchsorted(ordered.groups, np.arange(count + 1))
+        return [ordered[bounds[n] : bounds[n + 1]] for n in range(count)]
+
+    def by_document(self, windows: Sequence[Window]) -> Self:
+        """Each triple once, in its document's own numbering, with its highest margin in any window."""
+        if not len(self.groups):
+            return self
+        entities = np.concatenate([window.entities for window in windows])
+        first = np.cumsum([0, *(len(window.entities) for window in windows)])[self.groups]
+        documents = np.array([window.document for window in windows], np.int32)[self.groups]
+        heads, tails = entities[first + self.heads], entities[first + self.tails]
+        order = np.lexsort((-self.margins, self.relations, tails, heads, documents))
+        keys = np.stack([documents, heads, tails, self.relations])[:, order]
+        best = order[np.diff(keys, prepend=-1).any(0)]
+        return type(self)(documents, heads, tails, self.relations, self.margins, self.evidence)[best]
+
+
+def score(
+    model: Model,
+    windows: Sequence[Window],
+    floor: float,
+    per_pair: int | None = None,
+    constrained: bool = True,
+) -> Candidates:
+    """Every triple whose margin exceeds `floor`, or only each pair's `per_pair` best.
+
+    With `constrained`, a given schema's head and tail types hold.
+    """
+    # Columns: window, head, tail, relation, evidence sentences.
+    found = [np.zeros((0, 4 + EVIDENCE_SENTENCES), np.int32)]
+    found_margins = [np.zeros(0, np.float32)]
+    allowed = _allowed(model.schema, model.device) if constrained else None
+    with model.inference():
+        for indices in by_length(windows, _BATCH_TOKENS[model.device.type]):
+            chosen = [windows[index] for index in indices]
+            batch = Batch.of(chosen, model.device)
+            logits, weights = model.network.classify(batch)
+            over = margins(logits)
+            if allowed is not None:
+                types = torch.from_numpy(padded([w.types for w in chosen], -1)).to(model.device)
+                head_types, tail_types = types[batch.pairs[0], batch.pairs[1:]]
+                over = over.masked_fill(~(allowed[0, head_types] & allowed[1, tail_types]), -torch.inf)
+            kept = over > floor
+            if per_pair is not None and per_pair < over.shape[1]:
+                kept &= over >= over.topk(per_pair).values[:, -1:]
+            pairs, relations = torch.where(kept)
+            distinct, repeats = pairs.unique_consecutive(return_inverse=True)
+            evidence = _evidence(weights, batch, chosen, distinct)[repeats]
+            rows = torch.cat([batch.pairs[:, pairs].T, relations[:, None], evidence], 1).int().cpu().numpy()
+            rows[:, 0] = np.array(indices)[rows[:, 0]]
+            found.append(rows)
+            found_margins.append(over[pairs, relations].cpu().numpy())
+    table = np.concatenate(found)
+    return Candidates(
+        table[:, 0], table[:, 1], table[:, 2], table[:, 3], np.concatenate(found_margins), table[:, 4:]
+    )
+
+
+def _allowed(schema: Schema, device: torch.device) -> Tensor | None:
+    """[2, types + 1, relations] for heads and tails. The last row stands for every other type."""
+    if not (types := constrained_types(schema)):
+        return None
+    sides = [r.head_types for r in schema.relations], [r.tail_types for r in schema.relations]
+    table = [
+        [[listed is None or kind in listed for listed in side] for kind in [*types, None]] for side in sides
+    ]
+    return torch.tensor(table, device=device)
+
+
+def _evidence(weights: Tensor, batch: Batch, windows: Sequence[Window], pairs: Tensor) -> Tensor:
+    """The sentences that mention either entity and get at least half the best one's context weight."""
+    firsts = np.array([window.sentences[0] for window in windows], np.int64)
+    local = [window.sentences - window.sentences[0] for window in windows]
+    count = max(EVIDENCE_SENTENCES, max(int(sentences.max()) for sentences in local) + 1)
+    sentences = torch.from_numpy(padded(local, count, weights.shape[1])).to(weights.device)
+    window, head, tail = batch.pairs[:, pairs]
+    mass = torch.zeros(len(pairs), count + 1, device=weights.device)
+    mass.scatter_add_(1, sentences[window], weights[context_rows(batch)[pairs]].float())
+    mentioned = torch.zeros(
+        len(windows), batch.entity_count + 1, count + 1, dtype=torch.bool, device=mass.device
+    )
+    rows = torch.arange(len(windows), device=mass.device)[:, None]
+    mentioned[rows, batch.owners, sentences.gather(1, batch.opens)] = True
+    best = mass.where(mentioned[window, head] | mentioned[window, tail], -1).topk(EVIDENCE_SENTENCES)
+    numbers = best.indices + torch.from_numpy(firsts).to(mass.device)[window, None]
+    return numbers.where(best.values >= best.values[:, :1] / 2, -1)

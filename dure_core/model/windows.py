@@ -1,0 +1,142 @@
+"""Documents as the classifier reads them: marked tokens, in overlapping windows."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dure_core.documents.document import Document
+from dure_core.documents.schema import Schema
+from dure_core.errors import DureError
+from dure_core.model.vocabulary import Ints, Vocabulary
+
+Floats = NDArray[np.float32]
+MAX_ENTITIES = 400
+"""In one window. Distinct mentions take three tokens each, so the default window holds at most 341."""
+
+
+def _empty(dtype: type = np.int32) -> Any:
+    return field(default_factory=lambda: np.zeros(0, dtype))
+
+
+@dataclass(slots=True)
+class Window:
+    document: int
+    tokens: Ints
+    sentences: Ints  # [tokens] the document's sentence that holds each
+    opens: Ints  # [mentions] position of the opening marker
+    closes: Ints  # [mentions] position of the closing marker
+    owners: Ints  # [mentions] index into `entities`
+    entities: Ints  # [entities] index into the document's entities
+    types: Ints  # [entities] index into `constrained_types`, or -1
+    # Labels: one entry a triple. Heads and tails index `entities`.
+    heads: Ints = _empty()
+    tails: Ints = _empty()
+    relations: Ints = _empty()
+    targets: Floats = _empty(np.float32)
+    # Generated text only: its prompt, and the tokens of x+ and x-.
+    prompt: Ints = _empty()
+    better: Ints = _empty()
+    worse: Ints = _empty()
+
+    @property
+    def pair_count(self) -> int:
+        return len(self.entities) * (len(self.entities) - 1)
+
+
+def constrained_types(schema: Schema) -> list[str]:
+    """The entity types that a given schema's relations name."""
+    named = {kind for r in schema.relations for kind in (*(r.head_types or ()), *(r.tail_types or ()))}
+    return sorted(named) if schema.given else []
+
+
+def to_windows(
+    documents: Sequence[Document], vocabulary: Vocabulary, schema: Schema, size: int
+) -> list[Window]:
+    """Every window with two entities or more, labelled with the gold triples that lie inside it."""
+    type_index = {kind: n for n, kind in enumerate(constrained_types(schema))}
+    windows = []
+    for number, (tokens, spans) in enumerate(vocabulary.split([document.text for document in documents])):
+        document = documents[number]
+        if len(document.entities or ()) < 2 or not len(tokens):
+            continue
+        marked = _labelled(
+            _mark(number, document, tokens, spans, vocabulary.marker, type_index), document, schema
+        )
+        for window in _cut(marked, size - 1):  # the end token takes one place
+            if len(window.entities) > MAX_ENTITIES:
+                raise DureError(
+                    f"{document.place}: {len(window.entities)} entities lie within {size} tokens, "
+                    f"and the limit is {MAX_ENTITIES}"
+                )
+            if window.pair_count:
+                windows.append(window)
+    return windows
+
+
+def _mark(
+    number: int, document: Document, tokens: Ints, spans: Ints, marker: int, type_index: dict[str, int]
+) -> Window:
+    entities = document.entities or []
+    mentions = sorted({(m.start, m.end, n) for n, entity in enumerate(entities) for m in entity.mentions})
+    starts, ends, owners = np.array(mentions, np.int32).T
+    first = np.searchsorted(spans[:, 1], starts, "right").clip(max=len(tokens) - 1)
+    after = np.maximum(np.searchsorted(spans[:, 0], ends), first + 1)
+    # Each gap between tokens holds at most one closing marker and then one opening marker.
+    slots, order = np.unique(np.concatenate([2 * first + 1, 2 * after]), return_inverse=True)
+    gaps = slots // 2
+    opens, closes = np.split((gaps + np.arange(len(slots)))[order].astype(np.int32), 2)
+    sentence_starts = [start for start, _ in document.sentence_spans()]
+    sentences = (np.searchsorted(sentence_starts, spans[:, 1] - 1, "right") - 1).clip(min=0).astype(np.int32)
+    return Window(
+        number,
+        np.insert(tokens, gaps, marker),
+        np.insert(sentences, gaps, sentences[gaps - 1 + slots % 2]),
+        opens,
+        closes,
+        np.ascontiguousarray(owners),
+        np.arange(len(entities), dtype=np.int32),
+        np.array([type_index.get(entity.type, -1) for entity in entities], np.int32),
+    )
+
+
+def _labelled(window: Window, document: Document, schema: Schema) -> Window:
+    if gold := document.gold:
+        index = {entity.id: n for n, entity in enumerate(document.entities or ())}
+        triples = {
+            (index[r.head], index[r.tail], schema.index[r.type])
+            for r in gold
+            if r.head != r.tail and r.type in schema.index
+        }
+        window.heads, window.tails, window.relations = np.array(sorted(triples), np.int32).reshape(-1, 3).T
+        window.targets = np.ones(len(triples), np.float32)
+    return window
+
+
+def _cut(whole: Window, size: int) -> Iterator[Window]:
+    """Windows that overlap by at least half, so two mentions within size / 2 tokens always share one."""
+    excess = len(whole.tokens) - size
+    if excess <= 0:
+        yield whole
+        return
+    for start in np.linspace(0, excess, math.ceil(excess / (size // 2)) + 1).astype(int).tolist():
+        inside = slice(*np.searchsorted(whole.opens, [start, start + size]))
+        entities, owners = np.unique(whole.owners[inside], return_inverse=True)
+        kept = np.isin(whole.heads, entities) & np.isin(whole.tails, entities)
+        yield replace(
+            whole,
+            tokens=whole.tokens[start : start + size],
+            sentences=whole.sentences[start : start + size],
+            opens=whole.opens[inside] - start,
+            closes=(whole.closes[inside] - start).clip(max=size),
+            owners=owners.astype(np.int32),
+            entities=entities,
+            types=whole.types[entities],
+            heads=np.searchsorted(entities, whole.heads[kept]).astype(np.int32),
+            tails=np.searchsorted(entities, whole.tails[kept]).astype(np.int32),
+            relations=whole.relations[kept],
+            targets=whole.targets[kept],
+        )

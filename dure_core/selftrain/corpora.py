@@ -1,0 +1,134 @@
+"""The user's corpora sorted into training, dev, test and unlabelled shards, without leaks."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dure_core.documents.corpus import in_blocks, read_documents, scan, write_documents
+from dure_core.documents.document import Document
+from dure_core.documents.schema import Schema
+from dure_core.errors import DureError, Findings
+from dure_core.files import create_text, fingerprint, json_line, write_json
+from dure_core.settings import DataSettings
+from dure_core.steps import step
+
+TRAIN, DEV, TEST = "train.jsonl", "dev.jsonl", "test.jsonl"
+SCHEMA, SUMMARY, LEFT_OUT = "schema.json", "summary.json", "left-out.jsonl"
+
+
+@dataclass(frozen=True)
+class Sources:
+    labelled: list[Path]
+    dev: list[Path]
+    unlabelled: list[Path]
+    test: list[Path]
+    schema: Path | None
+
+
+def falls_to_dev(document: Document, share: float) -> bool:
+    """Decided by the text alone, so a document keeps its side however the corpus grows."""
+    return int.from_bytes(document.content_hash()[:4]) < share * 2**32
+
+
+def unlabelled_shards(corpora: Path) -> list[Path]:
+    return sorted(corpora.glob("unlabelled-*.jsonl"))
+
+
+@step(version=1)
+def prepare(out: Path, sources: Sources, settings: DataSettings) -> None:
+    """The sources must have passed validation."""
+    with create_text(out / LEFT_OUT) as left_out:
+        sorter = _Sorter(sources, settings.dev_share)
+        for name, documents in ((TEST, sorter.test()), (DEV, sorter.dev()), (TRAIN, sorter.train())):
+            write_documents(documents, out / name)
+        for number, block in enumerate(in_blocks(sorter.unlabelled(), settings.shard_size)):
+            write_documents(block, out / f"unlabelled-{number:06}.jsonl")
+        left_out.writelines(map(json_line, sorter.left_out))
+    sorter.refuse_unusable()
+    schema = Schema.load(sources.schema) if sources.schema else Schema.infer(read_documents(out / TRAIN))
+    write_json(out / SCHEMA, schema.to_record())
+    given = {role: files for role, files in vars(sources).items() if files and role != "schema"}
+    summary = {
+        "documents": {role: sorter.documents[role] for role in ("train", "dev", "test", "unlabelled")},
+        "fingerprints": {role: fingerprint(files) for role, files in given.items()},
+        "left_out": len(sorter.left_out),
+        "notices": sorter.findings.notices,
+    }
+    write_json(out / SUMMARY, summary)
+
+
+class _Sorter:
+    """Streams each split. Test goes first and then dev, because later splits give way to earlier ones."""
+
+    def __init__(self, sources: Sources, dev_share: float) -> None:
+        self._sources, self._dev_share = sources, dev_share
+        self._held_out: dict[bytes, tuple[str, str]] = {}
+        self._triples: Counter[str] = Counter()
+        self.documents: Counter[str] = Counter()
+        self.findings = Findings()
+        self.left_out: list[dict[str, str]] = []
+
+    def test(self) -> Iterator[Document]:
+        return self._admit("test", self._labelled(self._sources.test, "test"))
+
+    def dev(self) -> Iterator[Document]:
+        if self._sources.dev:
+            return self._admit("dev", self._labelled(self._sources.dev, "dev"))
+        return self._admit("dev", self._labelled(self._sources.labelled, "labelled", dev_side=True))
+
+    def train(self) -> Iterator[Document]:
+        side = None if self._sources.dev else False
+        return self._admit("train", self._labelled(self._sources.labelled, "labelled", dev_side=side))
+
+    def unlabelled(self) -> Iterator[Document]:
+        def documents() -> Iterator[Document]:
+            yield from (d for d in scan(self._sources.labelled, Findings()) if d.gold is None)
+            for document in scan(self._sources.unlabelled, Findings()):
+                if document.relations:
+                    self.findings.notice(document.place, "unlabelled documents whose relations are ignored")
+                yield document
+
+        return self._admit("unlabelled", (replace(document, relations=None) for document in documents()))
+
+    def refuse_unusable(self) -> None:
+        notices = "".join(f"\n  {notice}" for notice in self.findings.notices)
+        if not self._triples["train"] and (self._sources.dev or not self._triples["dev"]):
+            raise DureError(f"The labelled corpus has no gold relation left to train on.{notices}")
+        if not self._sources.dev and not (self._triples["train"] and self._triples["dev"]):
+            raise DureError(
+                f"{self.documents['train'] + self.documents['dev']} labelled documents are too few to split "
+                "into a training and a dev set with relations in both. Label more, or give a dev set."
+            )
+        if not self._triples["dev"]:
+            raise DureError(f"The dev corpus has no gold relation to tune on.{notices}")
+        if self._sources.test and not self.documents["test"]:
+            raise DureError(f"The test corpus has no labelled document.{notices}")
+
+    def _labelled(self, files: list[Path], role: str, dev_side: bool | None = None) -> Iterator[Document]:
+        for document in scan(files, Findings()):
+            if dev_side is not None and falls_to_dev(document, self._dev_share) != dev_side:
+                continue
+            if (gold := document.gold) is None:
+                fate = "used as unlabelled" if role == "labelled" else "left out"
+                self.findings.notice(document.place, f"{role} documents without gold labels, {fate}")
+            else:
+                ignored = len(document.relations or ()) - len(gold)
+                self.findings.notice(
+                    document.place, "relations made by a model, not counted as gold", ignored
+                )
+                yield replace(document, relations=gold, source="human")
+
+    def _admit(self, split: str, documents: Iterator[Document]) -> Iterator[Document]:
+        for document in documents:
+            content = document.content_hash()
+            holder, twin = self._held_out.get(content, (split, ""))
+            if holder != split:
+                self.findings.notice(document.place, f"{split} documents also in the {holder} set, left out")
+                self.left_out.append({"split": split, "id": document.id, "also_in": holder, "as": twin})
+                continue
+            if split in ("dev", "test"):
+                self._held_out[content] = split, document.id
+            self.documents[split] += 1
+            self._triples[split] += sum(r.head != r.tail for r in document.relations or ())
+            yield document

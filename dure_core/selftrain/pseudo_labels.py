@@ -1,0 +1,46 @@
+"""The classifier's labels for unlabelled and generated windows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from dure_core.evaluation.calibration import sigmoid
+from dure_core.files import write_json
+from dure_core.model.saved import Model
+from dure_core.model.scoring import Candidates, score
+from dure_core.model.windows import Window
+from dure_core.selftrain.resident import resident_model
+from dure_core.steps import step
+from dure_core.training.shards import Shards, write_windows
+
+COUNTS = "counts.json"
+_FAINTEST = 5.0  # a soft label below sigmoid(-5) is stored as none
+
+
+def label(
+    model: Model, windows: Sequence[Window], softness: float, constrained: bool = True
+) -> tuple[list[Window], Candidates]:
+    """The windows with the model's labels, and the triples above its threshold, by document.
+
+    A label is sigmoid((margin - threshold) / softness), which is hard when softness is 0.
+    """
+    threshold = model.calibration.threshold
+    found = score(model, windows, threshold - _FAINTEST * softness, constrained=constrained)
+    labelled = []
+    for window, own in zip(windows, found.split(len(windows)), strict=True):
+        targets = sigmoid((own.margins - threshold) / softness) if softness else np.ones_like(own.margins)
+        labelled.append(
+            replace(window, heads=own.heads, tails=own.tails, relations=own.relations, targets=targets)
+        )
+    return labelled, found[found.margins > threshold].by_document(windows)
+
+
+@step(version=1)
+def pseudo_label(out: Path, model: Path, shard: Path, softness: float, *, device: str | None = None) -> None:
+    teacher = resident_model(model, device)
+    windows, triples = label(teacher, list(Shards([shard])), softness)
+    write_windows(out, [windows])
+    counts = np.bincount(triples.relations, minlength=len(teacher.schema.relations)).tolist()
+    write_json(out / COUNTS, dict(zip(teacher.schema.index, counts, strict=True)))

@@ -1,0 +1,149 @@
+"""Texts written for triples, judged by the classifier: x+ to learn from, and x- to rank below it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from dure_core.documents.corpus import in_blocks, write_documents
+from dure_core.documents.document import Document, Relation
+from dure_core.files import read_json
+from dure_core.model.prompts import Prompts, Tokens
+from dure_core.model.sampler import sample
+from dure_core.model.saved import Model
+from dure_core.model.scoring import score
+from dure_core.model.vocabulary import END
+from dure_core.selftrain.pseudo_labels import label
+from dure_core.selftrain.requests import Request
+from dure_core.selftrain.resident import resident_model
+from dure_core.settings import SamplingSettings
+from dure_core.steps import step
+from dure_core.training.shards import write_windows
+
+TEXTS = "texts.jsonl"
+
+
+@dataclass
+class Sample:
+    request: Request
+    prompt: Tokens
+    tokens: Tokens
+    document: Document
+    ends: tuple[int, int] | None
+    """The head's and the tail's index among the document's entities, if the sample is well formed."""
+    fault: str | None
+    margin: float = -math.inf
+    """The classifier's margin for the requested triple."""
+    role: str = "unused"
+
+
+def write_samples(
+    model: Model, requests: Sequence[Request], settings: SamplingSettings, seed: int
+) -> list[list[Sample]]:
+    """For each request its samples, the likeliest to express the triple first."""
+    prompts, tokens = Prompts(model.vocabulary, model.schema), model.vocabulary.tokens
+    triples = [(tokens(r.head), model.schema.index[r.relation], tokens(r.tail)) for r in requests]
+    inputs = [prompts.prompt([triple]) for triple in triples]
+    written = sample(model, inputs, [request.temperature for request in requests], settings, seed)
+    groups = [
+        [_read(model, prompts, request, (head, tail), prompt, text) for text in texts]
+        for request, (head, _, tail), prompt, texts in zip(requests, triples, inputs, written, strict=True)
+    ]
+    for block in in_blocks((s for group in groups for s in group if s.ends), 256):
+        _judge(model, block)
+    return [sorted(group, key=lambda s: -s.margin) for group in groups]
+
+
+def _read(
+    model: Model,
+    prompts: Prompts,
+    request: Request,
+    names: tuple[Tokens, Tokens],
+    prompt: Tokens,
+    text: Tokens,
+) -> Sample:
+    tokens = [token for token in text if token != END]
+    document = prompts.read(tokens)
+    if document is None:
+        unmarked = Document("", model.vocabulary.text(tokens).strip(), [], source="synthetic")
+        return Sample(request, prompt, tokens, unmarked, None, "its markers do not pair up")
+    head, tail = (prompts.find(document, name) for name in names)
+    if END not in text:
+        return Sample(request, prompt, tokens, document, None, "it did not end within max_tokens")
+    if head is None or tail is None or head == tail:
+        return Sample(request, prompt, tokens, document, None, "it does not mark both entities")
+    entities = document.entities or []
+    entities[head].type, entities[tail].type = request.head_type, request.tail_type
+    return Sample(request, prompt, tokens, document, (head, tail), None)
+
+
+def _judge(model: Model, samples: list[Sample]) -> None:
+    windows = model.windows([s.document for s in samples])
+    found = score(model, windows, -math.inf, constrained=False)
+    relations = np.array([model.schema.index[samples[w.document].request.relation] for w in windows], int)
+    found = found[found.relations == relations[found.groups]].by_document(windows)
+    for s, own in zip(samples, found.split(len(samples)), strict=True):
+        asked = own.margins[(np.stack([own.heads, own.tails], 1) == s.ends).all(1)]
+        if len(asked):
+            s.margin = float(asked[0])
+        else:
+            s.ends, s.fault = None, "its entities are more than a window apart"
+
+
+@step(version=1)
+def pseudo_text(
+    out: Path,
+    model: Path,
+    requests: Path,
+    settings: SamplingSettings,
+    softness: float,
+    seed: int,
+    *,
+    device: str | None = None,
+) -> None:
+    """Windows of each x+ with its x-, and every sample as a document."""
+    writer = resident_model(model, device)
+    groups = write_samples(writer, [Request(**record) for record in read_json(requests)], settings, seed)
+    chosen = [pair for pair in map(choose, groups) if pair]
+    # The types of the entities that a prompt does not name are unknown, so type constraints cannot apply.
+    windows, triples = label(writer, writer.windows([best.document for best, _ in chosen]), softness, False)
+    first_windows = {window.document: window for window in reversed(windows)}
+    for number, ((best, worst), own) in enumerate(zip(chosen, triples.split(len(chosen)), strict=True)):
+        columns = own.heads, own.tails, own.relations, writer.calibration.probability(own.margins).round(4)
+        best.document.relations = [
+            Relation(f"e{head}", f"e{tail}", writer.schema.relations[relation].id, "synthetic", probability)
+            for head, tail, relation, probability in zip(*(c.tolist() for c in columns), strict=True)
+        ]
+        if worst:
+            window, arrays = first_windows[number], (best.prompt, best.tokens, worst.tokens)
+            window.prompt, window.better, window.worse = (np.array(tokens, np.int32) for tokens in arrays)
+    write_windows(out, [windows])
+    named = (
+        (f"{requests.stem[-6:]}-{g}-{n}", s) for g, group in enumerate(groups) for n, s in enumerate(group)
+    )
+    write_documents((described(writer, s, f"synthetic-{name}") for name, s in named), out / TEXTS)
+
+
+def choose(ranked: list[Sample]) -> tuple[Sample, Sample | None] | None:
+    """x+ and x- from one request's ranked samples, or None if none is well formed.
+
+    x- is the lowest well-formed text that differs from x+, or failing that a malformed one.
+    """
+    best = ranked[0]
+    if best.fault:
+        return None
+    others = [s for s in ranked if s.tokens and s.tokens != best.tokens]
+    worst = min(others, key=lambda s: (s.fault is not None, s.margin), default=None)
+    best.role = "x+"
+    if worst:
+        worst.role = "x-"
+    return best, worst
+
+
+def described(model: Model, s: Sample, name: str) -> Document:
+    """The sample as a synthetic document, with its request and the classifier's verdict in `meta`."""
+    probability = None if s.fault else round(float(model.calibration.probability(np.array(s.margin))), 4)
+    meta = {"request": asdict(s.request), "role": s.role, "fault": s.fault, "score": probability}
+    return replace(s.document, id=name, meta=meta | {"accepted": s.margin > model.calibration.threshold})

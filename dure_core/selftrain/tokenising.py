@@ -1,0 +1,52 @@
+"""Shards of documents turned into windows, once for all rounds."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from dure_core.documents.corpus import in_blocks, read_documents
+from dure_core.documents.schema import Schema
+from dure_core.errors import Findings
+from dure_core.evaluation.metrics import triples_of
+from dure_core.files import write_json
+from dure_core.model.pretrained import pretrained_vocabulary
+from dure_core.model.saved import SCHEMA
+from dure_core.model.vocabulary import Vocabulary
+from dure_core.model.windows import Window, to_windows
+from dure_core.steps import step
+from dure_core.training.shards import write_windows
+
+NOTICES = "notices.json"
+_BLOCK_DOCUMENTS = 512
+
+
+@step(version=1)
+def lexicon(out: Path, backbone: str | Path, schema: Path) -> None:
+    """The tokenizer and the schema, which every model of a run shares. A folder counts by its content."""
+    pretrained_vocabulary(backbone).save(out)
+    shutil.copyfile(schema, out / SCHEMA)
+
+
+@step(version=1)
+def tokenise(out: Path, lexicon: Path, documents: Path, size: int) -> None:
+    vocabulary, schema, findings = Vocabulary.load(lexicon), Schema.load(lexicon / SCHEMA), Findings()
+
+    def blocks() -> Iterator[list[Window]]:
+        for number, block in enumerate(in_blocks(read_documents(documents), _BLOCK_DOCUMENTS)):
+            windows = to_windows(block, vocabulary, schema, size)
+            reached: list[set[tuple[int, int, int]]] = [set() for _ in block]
+            for w in windows:
+                reached[w.document].update(
+                    zip(w.entities[w.heads], w.entities[w.tails], w.relations, strict=True)
+                )
+                w.document += number * _BLOCK_DOCUMENTS
+            for document, triples in zip(block, reached, strict=True):
+                findings.notice(
+                    f"document {document.id!r}",
+                    "triples that cannot be learnt, as they join an entity to itself or span more than a window",
+                    len(triples_of(document, gold=True)) - len(triples),
+                )
+            yield windows
+
+    write_windows(out, blocks())
+    write_json(out / NOTICES, findings.notices)

@@ -1,0 +1,182 @@
+"""Every setting of a run, and the presets.
+
+Users name a setting by its bare key. The groups exist so that a step is named only after the settings
+that steer it. This module imports no torch, so a mistyped key fails at once.
+"""
+
+import math
+import typing
+from collections.abc import Mapping
+from dataclasses import Field, asdict, dataclass, field, fields
+from typing import Any, Literal, Self
+
+from dure_core.errors import DureError, nearest
+
+
+def _within(default: Any, low: float, high: float = math.inf, *, names_output: bool = True) -> Any:
+    return field(default=default, metadata={"range": (low, high)}, compare=names_output)
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    dev_share: float = _within(0.15, 0.01, 0.9)
+    shard_size: int = _within(512, 1)
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    backbone: str = "google/flan-t5-base"
+    head: Literal["light", "atlop"] = "light"
+    window: int = _within(1024, 32, 4096)
+
+
+@dataclass(frozen=True)
+class TrainingSettings:
+    seed: int = _within(0, 0, 2**31)
+    epochs: float | None = _within(None, 0.001)
+    epochs_at_400: float = _within(20.0, 0.001)
+    batch_size: int = _within(4, 1)
+    learning_rate: float = _within(3e-4, 0)
+    head_learning_rate: float = _within(1e-3, 0)
+    warmup: float = _within(0.06, 0, 1)
+    weight_decay: float = _within(0.01, 0)
+    clip: float = _within(1.0, 1e-6)
+    dropout: float = _within(0.1, 0, 0.9)
+    attention_dropout: float = _within(0.1, 0, 0.9)
+    freeze_embeddings: bool = True
+    loss: Literal["cross-entropy", "adaptive-threshold"] = "cross-entropy"
+    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    generator: bool | None = None
+    generator_examples: int = _within(4, 1)
+    generator_target: Literal["sentences", "document"] = "sentences"
+    classifier_weight: float = _within(5.0, 0)
+    generator_weight: float = _within(0.2, 0)
+    ranking_weight: float = _within(0.2, 0)
+    ranking_margin: float = _within(0.3, 0)
+    ranking_per_token: bool = True
+
+
+@dataclass(frozen=True)
+class RankSettings:
+    ranks: int = _within(1, 1)
+    zero_stage: int | None = _within(None, 1, 3)
+    offload: bool = False
+    accumulation: int = _within(1, 1)
+    checkpoint_seconds: float = _within(60.0, 0, names_output=False)
+
+    @property
+    def uses_zero(self) -> bool:
+        return self.ranks > 1 or self.zero_stage is not None or self.offload
+
+
+@dataclass(frozen=True)
+class RoundSettings:
+    rounds: int = _within(2, 0)
+    round_epochs: float = _within(1.0, 0.001)
+    round_steps: int | None = _within(None, 1)
+    round_learning_rate: float | None = _within(None, 0)
+    round_dropout: float | None = _within(0.2, 0, 0.9)
+    labelled_share: float = _within(0.25, 0, 0.99)
+    label_softness: float = _within(0.0, 0, 2)
+    triples: int | None = _within(None, 0)
+    fluency_model: str | None = None
+
+
+@dataclass(frozen=True)
+class SamplingSettings:
+    samples: int = _within(8, 1, 256)
+    temperature: float = _within(0.3, 0.01)
+    top_p: float = _within(0.9, 0.01, 1)
+    max_tokens: int = _within(128, 4, 4096)
+
+
+PRESETS: dict[str, dict[str, object]] = {
+    "base": {},
+    "cpu": {
+        "backbone": "google/flan-t5-small",
+        "epochs_at_400": 8,
+        "learning_rate": 5e-4,
+        "attention_dropout": 0,
+    },
+    "paper": {
+        "head": "atlop",
+        "loss": "adaptive-threshold",
+        "epochs_at_400": 80,
+        "batch_size": 8,
+        "learning_rate": 5e-5,
+        "head_learning_rate": 5e-5,
+        "freeze_embeddings": False,
+        "generator": True,
+        "generator_examples": 8,
+        "generator_target": "document",
+        "generator_weight": 1,
+        "ranking_weight": 1,
+        "ranking_per_token": False,
+        "rounds": 5,
+        "round_dropout": None,
+        "labelled_share": 0,
+        "label_softness": 0,
+        "temperature": 0.7,
+        "max_tokens": 1024,
+    },
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    data: DataSettings
+    model: ModelSettings
+    training: TrainingSettings
+    ranks: RankSettings
+    rounds: RoundSettings
+    sampling: SamplingSettings
+
+    @classmethod
+    def of(cls, preset: str = "base", changes: Mapping[str, object] | None = None) -> Self:
+        """A preset with some keys changed. Values may be strings, as on a command line."""
+        if preset not in PRESETS:
+            raise DureError(f"There is no preset {preset!r}. Choose from: {', '.join(PRESETS)}.")
+        groups = typing.get_type_hints(cls)
+        known = {f.name: (group, f) for group, kind in groups.items() for f in fields(kind)}
+        chosen: dict[str, dict[str, Any]] = {group: {} for group in groups}
+        for key, value in {**PRESETS[preset], **(changes or {})}.items():
+            if key not in known:
+                raise DureError(f"There is no setting {key!r}.{nearest(str(key), known)}")
+            group, declared = known[key]
+            chosen[group][key] = _parse(declared, value)
+        if chosen["training"].get("generator") is None:
+            chosen["training"]["generator"] = RoundSettings(**chosen["rounds"]).rounds > 0
+        settings = cls(**{group: kind(**chosen[group]) for group, kind in groups.items()})
+        if settings.training.loss == "adaptive-threshold" and settings.rounds.label_softness:
+            raise DureError("loss=adaptive-threshold takes hard labels only: set label_softness=0.")
+        return settings
+
+    def flat(self) -> dict[str, Any]:
+        return {key: value for group in asdict(self).values() for key, value in group.items()}
+
+
+def _parse(declared: Field[Any], value: object) -> object:
+    text, options = str(value).strip(), typing.get_args(declared.type) or (declared.type,)
+    if type(None) in options and text.lower() in ("none", "null", "auto"):
+        return None
+    if typing.get_origin(declared.type) is Literal:
+        if text in options:
+            return text
+        wanted = "one of " + ", ".join(options)
+    elif bool in options:
+        if text.lower() in ("true", "false"):
+            return text.lower() == "true"
+        wanted = "true or false"
+    elif str in options:
+        return text
+    else:
+        low, high = declared.metadata["range"]
+        try:
+            number = options[0](text)
+        except ValueError:
+            number = math.nan
+        if math.isfinite(number) and low <= number <= high:
+            return number
+        kind = "a whole number" if int in options else "a number"
+        wanted = f"{kind} from {low} to {high}" if high < math.inf else f"{kind} of at least {low}"
+    raise DureError(f"The setting {declared.name} must be {wanted}, not {text!r}.")

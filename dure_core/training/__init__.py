@@ -1,0 +1,1 @@
+"""The one training loop, its data mix, and the processes that run it."""

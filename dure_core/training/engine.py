@@ -1,0 +1,64 @@
+"""What the training loop asks of an optimiser, and the answer for one process."""
+
+from pathlib import Path
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from dure_core.files import whole
+from dure_core.training.objective import Lesson, Objective
+
+
+class Engine(Protocol):
+    rank: int
+    ranks: int
+
+    def learn(self, part: Lesson, last: bool) -> Tensor:
+        """Add a part's gradients and return its loss terms. After the last part, update the weights."""
+
+    def total(self, values: Tensor) -> Tensor:
+        """The sum over all ranks."""
+
+    def save(self, path: Path) -> None:
+        """Write a checkpoint that appears whole."""
+
+    def load(self, path: Path) -> None: ...
+
+    def weights(self) -> dict[str, Tensor]:
+        """The network's weights on the CPU. Every rank calls this; the first one gets them."""
+
+
+class PlainEngine:
+    rank, ranks = 0, 1
+
+    def __init__(
+        self, objective: Objective, optimizer: torch.optim.Optimizer, clip: float, device: torch.device
+    ) -> None:
+        self._objective, self._optimizer, self._clip, self._device = objective, optimizer, clip, device
+        self._trained = {name: p for name, p in objective.named_parameters() if p.requires_grad}
+
+    def learn(self, part: Lesson, last: bool) -> Tensor:
+        terms: Tensor
+        loss, terms = self._objective(part, self._device)
+        loss.backward()
+        if last:
+            torch.nn.utils.clip_grad_norm_(self._trained.values(), self._clip, foreach=True)
+            self._optimizer.step()
+            self._optimizer.zero_grad()
+        return terms
+
+    def total(self, values: Tensor) -> Tensor:
+        return values
+
+    def save(self, path: Path) -> None:
+        with whole(path) as scratch:
+            torch.save({"weights": self._trained, "optimizer": self._optimizer.state_dict()}, scratch)
+
+    def load(self, path: Path) -> None:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+        self._objective.load_state_dict(state["weights"], strict=False)
+        self._optimizer.load_state_dict(state["optimizer"])
+
+    def weights(self) -> dict[str, Tensor]:
+        return {name: tensor.cpu() for name, tensor in self._objective.network.state_dict().items()}

@@ -1,0 +1,116 @@
+"""The one training loop: base training and rounds, one process or many."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from dure_core.documents.schema import Schema
+from dure_core.errors import DureError
+from dure_core.files import read_json, remove, whole, write_json
+from dure_core.hardware import uses_bf16
+from dure_core.model import saved
+from dure_core.model.network import Network
+from dure_core.model.pretrained import pretrained_network
+from dure_core.model.prompts import Prompts
+from dure_core.model.vocabulary import Vocabulary
+from dure_core.progress import Progress
+from dure_core.settings import TrainingSettings
+from dure_core.training.engine import Engine, PlainEngine
+from dure_core.training.job import Job
+from dure_core.training.mix import Mix
+from dure_core.training.objective import LOSSES, Objective
+
+LOSS_FILE = "losses.json"
+
+
+def run(job: Job, out: Path, checkpoints: Path, device: torch.device, progress: Progress) -> None:
+    """Train from the last checkpoint, if there is one, and write the weights and each step's losses."""
+    settings, mix = job.training, Mix(job)
+    schema = Schema.load(job.lexicon / saved.SCHEMA)
+    network = _network(job, len(schema.relations)).to(device)
+    prompts = Prompts(Vocabulary.load(job.lexicon), schema)
+    objective = Objective(network, prompts, settings, uses_bf16(device, settings.precision))
+    optimizer = _optimizer(network, settings)
+    engine = _engine(job, objective, optimizer, device)
+    losses = _resume(engine, checkpoints)
+    steps, parts, saved_at = len(mix.batches), job.ranks.accumulation, time.monotonic()
+    progress(len(losses), steps)
+    for step in range(len(losses), steps):
+        for group in optimizer.param_groups:
+            group["lr"] = group["peak"] * _rate(step, steps, settings.warmup)
+        # Seeding by the step makes a resumed run the same as an unbroken one.
+        rng = np.random.default_rng([settings.seed, step])
+        lesson = objective.lesson([mix.windows[n] for n in mix.batches[step]], mix.pairs_per_step, rng)
+        torch.manual_seed(int(rng.integers(2**62)) + engine.rank)
+        own = [lesson.part(engine.rank * parts + n, engine.ranks * parts) for n in range(parts)]
+        terms = torch.stack([engine.learn(part, part is own[-1]) for part in own]).sum(0)
+        due = time.monotonic() - saved_at >= job.ranks.checkpoint_seconds
+        *values, anyone_due = engine.total(torch.cat([terms, terms.new_tensor([due])])).tolist()
+        if not np.isfinite(values).all():
+            raise DureError(f"The loss is not finite at step {step + 1} of {steps}. Lower learning_rate.")
+        losses.append(values)
+        if anyone_due and step + 1 < steps:
+            _checkpoint(engine, checkpoints, losses)
+            saved_at = time.monotonic()
+        progress(step + 1, steps)
+    weights = engine.weights()
+    if engine.rank == 0:
+        saved.save_network(out, network.architecture, weights)
+        write_json(out / LOSS_FILE, dict(zip(LOSSES, zip(*losses, strict=True), strict=True)))
+
+
+def _network(job: Job, relation_count: int) -> Network:
+    settings, model, generator = job.training, job.model, bool(job.training.generator)
+    torch.manual_seed(settings.seed)
+    if job.start:
+        network = saved.load_network(job.start, generator)
+    else:
+        network = pretrained_network(model.backbone, model.head, relation_count, model.window, generator)
+    network.set_dropout(settings.dropout, settings.attention_dropout)
+    if settings.freeze_embeddings:
+        network.freeze_embeddings()
+    return network.train()
+
+
+def _optimizer(network: Network, settings: TrainingSettings) -> torch.optim.Optimizer:
+    trained = {name: p for name, p in network.named_parameters() if p.requires_grad}
+    groups = [
+        {"params": [p for name, p in trained.items() if name.startswith("classifier.") == head], "peak": peak}
+        for head, peak in ((False, settings.learning_rate), (True, settings.head_learning_rate))
+    ]
+    return torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
+
+
+def _engine(job: Job, objective: Objective, optimizer: torch.optim.Optimizer, device: torch.device) -> Engine:
+    if job.ranks.uses_zero:
+        from dure_core.training.zero import ZeroEngine
+
+        return ZeroEngine(objective, optimizer, job.training.clip, device, job.ranks)
+    return PlainEngine(objective, optimizer, job.training.clip, device)
+
+
+def _rate(step: int, steps: int, warmup: float) -> float:
+    """The share of the peak rate: a linear rise, then a linear fall."""
+    rising = max(1.0, warmup * steps)
+    return min(1.0, (step + 1) / rising, (steps - step) / max(1.0, steps - rising))
+
+
+def _checkpoint(engine: Engine, folder: Path, losses: list[list[float]]) -> None:
+    """The list of losses is written last, and its length names the checkpoint that counts."""
+    state = folder / f"step-{len(losses)}"
+    engine.save(state)
+    if engine.rank == 0:
+        with whole(folder / LOSS_FILE) as scratch:
+            write_json(scratch, losses)
+        for older in {*folder.glob("step-*"), *folder.glob(".*.partial.*")} - {state}:
+            remove(older)
+
+
+def _resume(engine: Engine, folder: Path) -> list[list[float]]:
+    if not (folder / LOSS_FILE).exists():
+        return []
+    losses: list[list[float]] = read_json(folder / LOSS_FILE)
+    engine.load(folder / f"step-{len(losses)}")
+    return losses

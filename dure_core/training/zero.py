@@ -1,0 +1,80 @@
+"""The training engine on DeepSpeed ZeRO. Weights stay in fp32; the objective applies autocast itself."""
+
+from pathlib import Path
+
+import deepspeed
+import torch
+from torch import Tensor, distributed
+
+from dure_core.files import publish, remove
+from dure_core.settings import RankSettings
+from dure_core.training.objective import Lesson, Objective
+
+DEFAULT_STAGE = 2
+_BUCKET = 20_000_000  # elements; DeepSpeed's default reserves 2 GB a bucket
+
+
+class ZeroEngine:
+    def __init__(
+        self,
+        objective: Objective,
+        optimizer: torch.optim.Optimizer,
+        clip: float,
+        device: torch.device,
+        settings: RankSettings,
+    ) -> None:
+        stage = settings.zero_stage or DEFAULT_STAGE
+        zero: dict[str, object] = {
+            "stage": stage,
+            "reduce_bucket_size": _BUCKET,
+            "allgather_bucket_size": _BUCKET,
+        }
+        if settings.offload:
+            zero["offload_optimizer"] = {"device": "cpu"}
+            if stage == 3:
+                zero["offload_param"] = {"device": "cpu"}
+        config = {
+            "train_micro_batch_size_per_gpu": 1,  # the loop cuts the batches; this only feeds statistics
+            "gradient_accumulation_steps": settings.accumulation,
+            "gradient_clipping": clip,
+            "zero_optimization": zero,
+            "zero_force_ds_cpu_optimizer": False,
+        }
+        deepspeed.init_distributed("nccl" if device.type == "cuda" else "gloo")
+        self._engine = deepspeed.initialize(model=objective, optimizer=optimizer, config=config)[0]
+        self._network, self._device = objective.network, device
+        self.rank, self.ranks = distributed.get_rank(), distributed.get_world_size()
+        self._parts = self.ranks * settings.accumulation
+
+    def learn(self, part: Lesson, last: bool) -> Tensor:
+        terms: Tensor
+        loss, terms = self._engine(part, self._device)
+        self._engine.backward(loss * self._parts)  # DeepSpeed averages the parts, which must add up
+        self._engine.step()  # it counts the parts itself
+        return terms
+
+    def total(self, values: Tensor) -> Tensor:
+        values = values.to(self._device, copy=True)
+        distributed.all_reduce(values)
+        return values
+
+    def save(self, path: Path) -> None:
+        scratch = path.with_name(".partial")
+        if self.rank == 0:
+            remove(scratch)
+        distributed.barrier()
+        self._engine.save_checkpoint(str(scratch), tag="state")
+        distributed.barrier()
+        if self.rank == 0:
+            publish(scratch, path)
+
+    def load(self, path: Path) -> None:
+        self._engine.load_checkpoint(str(path), tag="state")
+
+    def weights(self) -> dict[str, Tensor]:
+        weights = {}
+        for name, parameter in self._network.named_parameters():
+            with deepspeed.zero.GatheredParameters([parameter]):
+                if self.rank == 0:
+                    weights[name] = parameter.detach().to("cpu", copy=True)
+        return weights

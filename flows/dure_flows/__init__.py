@@ -1,0 +1,1 @@
+"""Operations: flows, validation, tracking and the command line."""
