@@ -1,6 +1,7 @@
 """Faults that a user can mend, and the findings gathered on the way through a corpus."""
 
 import difflib
+import logging
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -40,6 +41,10 @@ class Findings:
     @property
     def notices(self) -> list[str]:
         return [f"{what}: {n} (first: {self.first_places[what]})" for what, n in self.counts.items()]
+
+    def log(self) -> None:
+        for notice in self.notices:
+            logging.getLogger("dure_core").warning("%s", notice)
 
     def raise_faults(self) -> None:
         if self.fault_count == 1:

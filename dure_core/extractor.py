@@ -1,6 +1,5 @@
 """A saved model put to use."""
 
-import logging
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from os import PathLike
@@ -16,7 +15,6 @@ from dure_core.errors import Findings
 from dure_core.model.saved import Model
 from dure_core.model.scoring import Candidates, score
 
-log = logging.getLogger(__name__)
 _BLOCK_DOCUMENTS = {"cpu": 256, "cuda": 2048}
 
 
@@ -51,8 +49,7 @@ class Extractor:
                 )
             found = score(model, windows, model.calibration.threshold).by_document(windows)
             yield from map(self._with_relations, block, found.split(len(block)))
-        for notice in findings.notices:
-            log.warning("%s", notice)
+        findings.log()
 
     def _with_relations(self, document: Document, found: Candidates) -> Document:
         entities = [replace(entity, name=document.name_of(entity)) for entity in document.entities or ()]
@@ -68,20 +65,17 @@ class Extractor:
                 probability,
                 [sentences[number] for number in evidence if number >= 0],
             )
-            for head, tail, relation, probability, evidence in zip(
-                *(c.tolist() for c in columns), strict=True
-            )
+            for head, tail, relation, probability, evidence in zip(*(c.tolist() for c in columns), strict=True)
         ]
         return replace(document, entities=entities, relations=relations, source="model")
 
 
 def _checked(given: Document | Mapping[str, Any], number: int, findings: Findings) -> Document:
     """The document without its relations, which extraction ignores."""
-    document = given if isinstance(given, Document) else parse_record(given, f"input {number}", findings)
+    document = given if isinstance(given, Document) else parse_record(given, f"input {number}", findings, False)
     if document:
-        document = replace(document, relations=None)
-        for cause in document.faults():
+        for cause in document.input_faults():
             findings.fault(document.place, cause)
     findings.raise_faults()
     assert document
-    return document
+    return replace(document, relations=None)

@@ -56,9 +56,9 @@ def fingerprint(paths: Iterable[Path]) -> str:
     return total.hexdigest()[:16]
 
 
-def create_text(path: Path) -> TextIO:
-    """Open a file for writing, gzipped if its name says so."""
-    if path.suffix == ".gz":
+def create_text(path: Path, gzipped: bool = False) -> TextIO:
+    """Open a file for JSON. A lone surrogate is written as its escape, which JSON reads back."""
+    if gzipped:
         return gzip.open(path, "wt", compresslevel=4, encoding="utf-8", errors="backslashreplace")
     return path.open("w", encoding="utf-8", errors="backslashreplace")
 

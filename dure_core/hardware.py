@@ -1,6 +1,7 @@
 """The devices at hand and the precision that suits them."""
 
 import ctypes
+import os
 import platform
 from functools import cache
 
@@ -20,7 +21,9 @@ def choose_device(name: str | None) -> torch.device:
         raise DureError(f"There is no device {name!r}. This machine has: {', '.join(devices())}.")
     device = torch.device(name or devices()[0])
     if device.type == "cpu":
-        _keep_freed_memory()
+        _tune_memory()
+    else:
+        torch.backends.cuda.enable_cudnn_sdp(False)  # it builds a kernel for every new length
     return device
 
 
@@ -34,7 +37,10 @@ def uses_bf16(device: torch.device, precision: str = "auto") -> bool:
 
 
 @cache
-def _keep_freed_memory() -> None:
+def _tune_memory() -> None:
+    # oneDNN keeps buffers for each of its last 1,024 shapes, which costs gigabytes when lengths vary.
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "64")
     # glibc returns large blocks to the kernel at once, and faulting them in again halves a product's speed.
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3

@@ -32,8 +32,7 @@ def step(
     def decorate(work: Callable[Concatenate[Path, P], None]) -> Callable[Concatenate[Path, P], Path]:
         @wraps(work)
         def run(store: Path, /, *inputs: P.args, **how: P.kwargs) -> Path:
-            key = json.dumps([version, inputs], sort_keys=True, default=lambda x: _identity(x, store))
-            done = store / f"{work.__name__}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+            done = store / f"{work.__name__}-{digest([version, inputs], store)}"
             (store / "locks").mkdir(parents=True, exist_ok=True)
             with FileLock(store / "locks" / done.name):
                 if not done.exists():
@@ -49,6 +48,12 @@ def step(
         return run
 
     return decorate
+
+
+def digest(inputs: object, store: Path) -> str:
+    """A hash of settings and files. A step's output counts by its name, and any other file by its content."""
+    key = json.dumps(inputs, sort_keys=True, default=lambda value: _identity(value, store))
+    return hashlib.sha256(key.encode()).hexdigest()[:16]
 
 
 def resume_folder(out: Path) -> Path:

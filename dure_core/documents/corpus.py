@@ -1,13 +1,12 @@
 """Reading and writing corpora: a file, a folder or a glob."""
 
 import glob
-import json
 import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -34,6 +33,8 @@ def corpus_files(corpus: Corpus) -> list[Path]:
         found = [file for match in matches for file in (_in_folder(match) if match.is_dir() else [match])]
         if not found:
             raise DureError(f"{source}: no such file, and no JSON or JSON Lines files under that name")
+        if streams := [file for file in found if not file.is_file()]:
+            raise DureError(f"{streams[0]}: a corpus is read more than once, so it cannot be a pipe; save it first")
         files += found
     return list(dict.fromkeys(files))
 
@@ -45,9 +46,11 @@ def _in_folder(folder: Path) -> list[Path]:
     return [file for file in visible if _JSON_NAME.search(file.name)]
 
 
-def parse_record(record: Any, origin: str, findings: Findings) -> Document | None:
+def parse_record(record: Any, origin: str, findings: Findings, labels: bool = True) -> Document | None:
     """The document in a record of either format, or None after noting its fault."""
     parse = docred.parse if docred.is_document(record) else jsonl.parse
+    if not labels and isinstance(record, dict):
+        record = {key: value for key, value in record.items() if key not in ("relations", "labels")}
     try:
         if docred.is_row(record):
             raise Malformed("this is a leaderboard row, not a document")
@@ -64,12 +67,12 @@ def parse_record(record: Any, origin: str, findings: Findings) -> Document | Non
     return document
 
 
-def scan(corpus: Corpus, findings: Findings) -> Iterator[Document]:
+def scan(corpus: Corpus, findings: Findings, labels: bool = True) -> Iterator[Document]:
     """Every document that has its format's shape. Spans and relation ends are not checked."""
     titles: Counter[str] = Counter()
     for path in corpus_files(corpus):
         for origin, record in read_records(path, findings):
-            if document := parse_record(record, origin, findings):
+            if document := parse_record(record, origin, findings, labels):
                 if docred.is_document(record):
                     titles[document.id] += 1
                     if titles[document.id] > 1:
@@ -80,31 +83,44 @@ def scan(corpus: Corpus, findings: Findings) -> Iterator[Document]:
 
 def read_documents(corpus: Corpus) -> Iterator[Document]:
     """Stream a corpus. At the first fault the stream stops, and the error lists every fault."""
+    return _checked(corpus, labels=True, quiet=False)
+
+
+def read_inputs(corpus: Corpus, quiet: bool = False) -> Iterator[Document]:
+    """Stream documents to extract from: they need entities, and their relations are not read."""
+    return _checked(corpus, labels=False, quiet=quiet)
+
+
+def _checked(corpus: Corpus, labels: bool, quiet: bool) -> Iterator[Document]:
     findings = Findings()
-    for document in scan(corpus, findings):
-        for cause in document.faults():
+    for document in scan(corpus, findings, labels):
+        for cause in document.faults() if labels else document.input_faults():
             findings.fault(document.place, cause)
         if not findings.fault_count:
             yield document
     findings.raise_faults()
-    for notice in findings.notices:
-        log.warning("%s", notice)
+    if not quiet:
+        findings.log()
 
 
 def write_documents(documents: Iterable[Document], path: str | PathLike[str], format: str = "jsonl") -> None:
-    """Write JSON Lines, or with `docred` an array of leaderboard rows. The file appears whole."""
-    if format not in ("jsonl", "docred"):
-        raise DureError(f"There is no output format {format!r}. Choose jsonl or docred.")
+    """Write `jsonl`, `docred` documents or `leaderboard` rows. The file appears whole."""
+    findings = Findings()
+    records = {
+        "jsonl": map(jsonl.to_record, documents),
+        "docred": (docred.to_record(d, partial(findings.notice, d.place)) for d in documents),
+        "leaderboard": (row for document in documents for row in docred.to_rows(document)),
+    }
+    if format not in records:
+        raise DureError(f"There is no output format {format!r}. Choose from: {', '.join(records)}.")
     if Path(path).exists() and not Path(path).is_file():
         raise DureError(f"{path} is not a regular file; name a file to write")
-    with whole(Path(path)) as scratch, create_text(scratch) as stream:
-        if format == "jsonl":
-            stream.writelines(json_line(jsonl.to_record(document)) for document in documents)
-        else:
-            rows = (row for document in documents for row in docred.to_rows(document))
-            stream.write("[")
-            stream.writelines(f"{',' * (n > 0)}\n{json.dumps(row)}" for n, row in enumerate(rows))
-            stream.write("\n]\n")
+    with whole(Path(path).resolve()) as scratch, create_text(scratch, Path(path).suffix == ".gz") as stream:
+        lines: Iterable[str] = map(json_line, records[format])
+        if format != "jsonl":
+            lines = chain("[", ("," * (n > 0) + line for n, line in enumerate(lines)), ["]\n"])
+        stream.writelines(lines)
+    findings.log()
 
 
 def in_blocks(items: Iterable[T], size: int) -> Iterator[list[T]]:

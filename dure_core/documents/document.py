@@ -4,7 +4,7 @@ import hashlib
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dure_core.documents.sentences import Span, find_sentences
@@ -12,6 +12,15 @@ from dure_core.documents.sentences import Span, find_sentences
 GOLD_SOURCES = ("human", "rule")
 SOURCES = (*GOLD_SOURCES, "model", "synthetic")
 MAX_CHARACTERS = 2_000_000
+CAUSES = {
+    "no entities": 'it has no "entities" list; DuRE needs the entities and their mentions to be given',
+    "repeated entity": "entity id {entity!r} is used more than once",
+    "no mentions": "entity {entity!r} has no mentions",
+    "bad span": "entity {entity!r} has a mention at {start} to {end}, "
+    "which is empty or outside the text's {length} characters",
+    "no head": "the head of a {type!r} relation is {head!r}, which is not among the entities",
+    "no tail": "the tail of a {type!r} relation is {tail!r}, which is not among the entities",
+}
 
 
 @dataclass(slots=True)
@@ -82,27 +91,25 @@ class Document:
 
     def faults(self) -> Iterator[str]:
         """What would make a model or a scorer misread the document."""
-        if self.entities is None:
-            yield NO_ENTITIES
-            return
-        ids = Counter(entity.id for entity in self.entities)
-        yield from (f"entity id {name!r} is used more than once" for name, n in ids.items() if n > 1)
-        for entity in self.entities:
+        ids = Counter(entity.id for entity in self.entities or ())
+        yield from (CAUSES["repeated entity"].format(entity=name) for name, n in ids.items() if n > 1)
+        for entity in self.entities or ():
             if not entity.mentions:
-                yield f"entity {entity.id!r} has no mentions"
+                yield CAUSES["no mentions"].format(entity=entity.id)
             for m in entity.mentions:
                 if not 0 <= m.start < m.end <= len(self.text):
-                    yield (
-                        f"entity {entity.id!r} has a mention at {m.start} to {m.end}, "
-                        f"which is empty or outside the text's {len(self.text)} characters"
-                    )
-        for relation in self.relations or ():
-            for end in (relation.head, relation.tail):
-                if end not in ids:
-                    yield f"relation {relation.type!r} names entity {end!r}, which does not exist"
+                    yield CAUSES["bad span"].format(entity=entity.id, start=m.start, end=m.end, length=len(self.text))
+        for r in self.relations or ():
+            if r.head not in ids:
+                yield CAUSES["no head"].format(type=r.type, head=r.head)
+            if r.tail not in ids:
+                yield CAUSES["no tail"].format(type=r.type, tail=r.tail)
 
-
-NO_ENTITIES = 'it has no "entities" list; DuRE needs the entities and their mentions to be given'
+    def input_faults(self) -> Iterator[str]:
+        """What would keep a model from extracting, for which the document's relations do not matter."""
+        if self.entities is None:
+            yield CAUSES["no entities"]
+        yield from replace(self, relations=None).faults()
 
 
 def squeeze(text: str) -> str:

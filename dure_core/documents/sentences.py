@@ -17,8 +17,7 @@ def find_sentences(text: str) -> list[Span]:
         for found in _BREAK.finditer(text)
         if found[0].isspace()
         or not (
-            _ABBREVIATION.search(text, max(0, found.end() - 6), found.end())
-            or _LOWER_CASE.match(text, found.end())
+            _ABBREVIATION.search(text, max(0, found.end() - 6), found.end()) or _LOWER_CASE.match(text, found.end())
         )
     ]
     pieces = (_CONTENT.search(text, a, b) for a, b in zip([0, *ends], [*ends, len(text)], strict=True))

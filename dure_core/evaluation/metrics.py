@@ -16,9 +16,7 @@ FREQUENT_COUNT = 10
 
 def triples_of(document: Document, gold: bool) -> set[Triple]:
     index = {entity.id: n for n, entity in enumerate(document.entities or ())}
-    return {
-        (index[r.head], index[r.tail], r.type) for r in (document.gold if gold else document.relations) or ()
-    }
+    return {(index[r.head], index[r.tail], r.type) for r in (document.gold if gold else document.relations) or ()}
 
 
 def _facts(document: Document, triple: Triple) -> Iterator[tuple[str, ...]]:

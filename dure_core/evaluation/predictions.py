@@ -1,6 +1,5 @@
 """Matching a file of predictions, in either output format, to gold documents."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
@@ -12,7 +11,6 @@ from dure_core.documents.formats.records import Malformed, read_records
 from dure_core.errors import DureError, Findings
 from dure_core.evaluation.metrics import Triple, triples_of
 
-log = logging.getLogger(__name__)
 Spans = frozenset[tuple[int, int]]
 Predicted = tuple[str, set[Triple], list[tuple[str, Spans]] | None]
 """Where a document's predictions stand, its triples, and the entities that they index, if it has its own."""
@@ -44,8 +42,7 @@ def match(gold: Corpus, predictions: Corpus) -> Iterator[tuple[Document, set[Tri
     if not scored:
         raise DureError("GOLD holds no labelled document. A model's output does not count as gold.")
     findings.raise_faults()
-    for notice in findings.notices:
-        log.warning("%s", notice)
+    findings.log()
 
 
 def _entities(document: Document) -> list[tuple[str, Spans]]:

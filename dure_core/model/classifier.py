@@ -62,9 +62,7 @@ class Classifier(nn.Module):
         weights = _context_weights(attention, members)
         context = (weights @ self.context(states)).flatten(0, 1).index_select(0, context_rows(batch))
         window, head, tail = batch.pairs
-        sides = zip(
-            self.entity(entities).flatten(0, 1).chunk(2, -1), context.chunk(2, -1), (head, tail), strict=True
-        )
+        sides = zip(self.entity(entities).flatten(0, 1).chunk(2, -1), context.chunk(2, -1), (head, tail), strict=True)
         first = window * batch.entity_count
         heads, tails = (torch.tanh(own.index_select(0, first + end) + shared) for own, shared, end in sides)
         return self.scorer(heads, tails), weights.flatten(0, 1)
@@ -99,9 +97,7 @@ def _context_weights(attention: Tensor, members: Tensor) -> Tensor:
     """[windows, unordered pairs, length] the product of two entities' attention, normalised."""
     count = members.shape[1]
     means = members / members.sum(-1, keepdim=True).clamp(min=1)
-    entities = (
-        (means[:, None] @ attention).permute(0, 3, 2, 1).contiguous()
-    )  # [windows, length, entities, heads]
+    entities = (means[:, None] @ attention).permute(0, 3, 2, 1).contiguous()  # [windows, length, entities, heads]
     high, low = torch.tril_indices(count, count, -1, device=members.device)
     shared = (entities @ entities.mT).flatten(2).mT.index_select(1, high * count + low)
     return shared / (shared.sum(-1, keepdim=True) + 1e-5 * attention.shape[1]).to(shared.dtype)

@@ -44,18 +44,14 @@ class DecoderLayer(nn.Module):
         self.feed_forward = FeedForward(shape)
         self.dropout = Dropout(0.0)
 
-    def forward(
-        self, states: Tensor, bias: Tensor, prompt: Tensor, prompt_bias: Tensor, cache: Cache | None
-    ) -> Tensor:
+    def forward(self, states: Tensor, bias: Tensor, prompt: Tensor, prompt_bias: Tensor, cache: Cache | None) -> Tensor:
         split = self.attention.split
         queries, keys, values = split(self.qkv(self.norm(states)))
         if cache is None:
             remembered = split(self.cross_kv(prompt))
         else:
             keys, values = cache.extend(keys, values)
-            remembered = cache.prompt = cache.prompt or tuple(
-                x.contiguous() for x in split(self.cross_kv(prompt))
-            )
+            remembered = cache.prompt = cache.prompt or tuple(x.contiguous() for x in split(self.cross_kv(prompt)))
         states = states + self.dropout(self.attention(queries, keys, values, bias))
         (queries,) = split(self.cross_q(self.cross_norm(states)))
         states = states + self.dropout(self.cross_attention(queries, *remembered, prompt_bias))

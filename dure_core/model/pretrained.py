@@ -34,9 +34,7 @@ def pretrained_vocabulary(backbone: str | Path) -> Vocabulary:
     return Vocabulary.from_t5(from_hub("AutoTokenizer", backbone).backend_tokenizer)
 
 
-def pretrained_network(
-    backbone: str | Path, head: str, relation_count: int, window: int, generator: bool
-) -> Network:
+def pretrained_network(backbone: str | Path, head: str, relation_count: int, window: int, generator: bool) -> Network:
     """A network with the backbone's weights and a new classifier."""
     shape = _shape(backbone)
     original = from_hub("T5ForConditionalGeneration", backbone, dtype=torch.float32, use_safetensors=True)

@@ -31,9 +31,7 @@ class Prompts:
             tokens += [star, *head, star, *self._relations[relation], star, *tail, star]
         return tokens
 
-    def example(
-        self, window: Window, target: str, limit: int, rng: np.random.Generator
-    ) -> tuple[Tokens, Tokens]:
+    def example(self, window: Window, target: str, limit: int, rng: np.random.Generator) -> tuple[Tokens, Tokens]:
         """A prompt and the text that the generator should write for it, from a window that has a triple.
 
         For `document`: the window and as many of its triples as fit in `limit` tokens. For `sentences`:
@@ -46,9 +44,7 @@ class Prompts:
         else:
             relation = rng.choice(np.unique(window.relations[true]))
             triples = rng.choice(true[window.relations[true] == relation], 1)
-            heads, tails = (
-                np.flatnonzero(window.owners == end[triples]) for end in (window.heads, window.tails)
-            )
+            heads, tails = (np.flatnonzero(window.owners == end[triples]) for end in (window.heads, window.tails))
             sentences = window.sentences[window.opens]
             apart = np.abs(sentences[heads, None] - sentences[tails])
             head, tail = np.unravel_index(apart.argmin(), apart.shape)

@@ -42,9 +42,7 @@ class Model:
     bf16: bool
 
     @classmethod
-    def load(
-        cls, folder: Path, device: str | None = None, precision: str = "auto", generator: bool = False
-    ) -> Self:
+    def load(cls, folder: Path, device: str | None = None, precision: str = "auto", generator: bool = False) -> Self:
         """Load for inference. The decoder is read only if `generator` asks for it."""
         chosen = choose_device(device)
         with _reading(folder):

@@ -92,9 +92,7 @@ def score(
             found.append(rows)
             found_margins.append(over[pairs, relations].cpu().numpy())
     table = np.concatenate(found)
-    return Candidates(
-        table[:, 0], table[:, 1], table[:, 2], table[:, 3], np.concatenate(found_margins), table[:, 4:]
-    )
+    return Candidates(table[:, 0], table[:, 1], table[:, 2], table[:, 3], np.concatenate(found_margins), table[:, 4:])
 
 
 def _allowed(schema: Schema, device: torch.device) -> Tensor | None:
@@ -102,9 +100,7 @@ def _allowed(schema: Schema, device: torch.device) -> Tensor | None:
     if not (types := constrained_types(schema)):
         return None
     sides = [r.head_types for r in schema.relations], [r.tail_types for r in schema.relations]
-    table = [
-        [[listed is None or kind in listed for listed in side] for kind in [*types, None]] for side in sides
-    ]
+    table = [[[listed is None or kind in listed for listed in side] for kind in [*types, None]] for side in sides]
     return torch.tensor(table, device=device)
 
 
@@ -117,9 +113,7 @@ def _evidence(weights: Tensor, batch: Batch, windows: Sequence[Window], pairs: T
     window, head, tail = batch.pairs[:, pairs]
     mass = torch.zeros(len(pairs), count + 1, device=weights.device)
     mass.scatter_add_(1, sentences[window], weights[context_rows(batch)[pairs]].float())
-    mentioned = torch.zeros(
-        len(windows), batch.entity_count + 1, count + 1, dtype=torch.bool, device=mass.device
-    )
+    mentioned = torch.zeros(len(windows), batch.entity_count + 1, count + 1, dtype=torch.bool, device=mass.device)
     rows = torch.arange(len(windows), device=mass.device)[:, None]
     mentioned[rows, batch.owners, sentences.gather(1, batch.opens)] = True
     best = mass.where(mentioned[window, head] | mentioned[window, tail], -1).topk(EVIDENCE_SENTENCES)

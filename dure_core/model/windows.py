@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +18,7 @@ MAX_ENTITIES = 400
 """In one window. Distinct mentions take three tokens each, so the default window holds at most 341."""
 
 
-def _empty(dtype: type = np.int32) -> Any:
-    return field(default_factory=lambda: np.zeros(0, dtype))
+_NO_INTS, _NO_FLOATS = partial(np.zeros, 0, np.int32), partial(np.zeros, 0, np.float32)
 
 
 @dataclass(slots=True)
@@ -33,14 +32,14 @@ class Window:
     entities: Ints  # [entities] index into the document's entities
     types: Ints  # [entities] index into `constrained_types`, or -1
     # Labels: one entry a triple. Heads and tails index `entities`.
-    heads: Ints = _empty()
-    tails: Ints = _empty()
-    relations: Ints = _empty()
-    targets: Floats = _empty(np.float32)
+    heads: Ints = field(default_factory=_NO_INTS)
+    tails: Ints = field(default_factory=_NO_INTS)
+    relations: Ints = field(default_factory=_NO_INTS)
+    targets: Floats = field(default_factory=_NO_FLOATS)
     # Generated text only: its prompt, and the tokens of x+ and x-.
-    prompt: Ints = _empty()
-    better: Ints = _empty()
-    worse: Ints = _empty()
+    prompt: Ints = field(default_factory=_NO_INTS)
+    better: Ints = field(default_factory=_NO_INTS)
+    worse: Ints = field(default_factory=_NO_INTS)
 
     @property
     def pair_count(self) -> int:
@@ -53,9 +52,7 @@ def constrained_types(schema: Schema) -> list[str]:
     return sorted(named) if schema.given else []
 
 
-def to_windows(
-    documents: Sequence[Document], vocabulary: Vocabulary, schema: Schema, size: int
-) -> list[Window]:
+def to_windows(documents: Sequence[Document], vocabulary: Vocabulary, schema: Schema, size: int) -> list[Window]:
     """Every window with two entities or more, labelled with the gold triples that lie inside it."""
     type_index = {kind: n for n, kind in enumerate(constrained_types(schema))}
     windows = []
@@ -63,9 +60,7 @@ def to_windows(
         document = documents[number]
         if len(document.entities or ()) < 2 or not len(tokens):
             continue
-        marked = _labelled(
-            _mark(number, document, tokens, spans, vocabulary.marker, type_index), document, schema
-        )
+        marked = _labelled(_mark(number, document, tokens, spans, vocabulary.marker, type_index), document, schema)
         for window in _cut(marked, size - 1):  # the end token takes one place
             if len(window.entities) > MAX_ENTITIES:
                 raise DureError(

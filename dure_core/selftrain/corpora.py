@@ -1,6 +1,6 @@
 """The user's corpora sorted into training, dev, test and unlabelled shards, without leaks."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -48,6 +48,7 @@ def prepare(out: Path, sources: Sources, settings: DataSettings) -> None:
     sorter.refuse_unusable()
     schema = Schema.load(sources.schema) if sources.schema else Schema.infer(read_documents(out / TRAIN))
     write_json(out / SCHEMA, schema.to_record())
+    sorter.notice_untaught()
     given = {role: files for role, files in vars(sources).items() if files and role != "schema"}
     summary = {
         "documents": {role: sorter.documents[role] for role in ("train", "dev", "test", "unlabelled")},
@@ -64,7 +65,7 @@ class _Sorter:
     def __init__(self, sources: Sources, dev_share: float) -> None:
         self._sources, self._dev_share = sources, dev_share
         self._held_out: dict[bytes, tuple[str, str]] = {}
-        self._triples: Counter[str] = Counter()
+        self._triples: dict[str, Counter[str]] = defaultdict(Counter)
         self.documents: Counter[str] = Counter()
         self.findings = Findings()
         self.left_out: list[dict[str, str]] = []
@@ -91,6 +92,13 @@ class _Sorter:
 
         return self._admit("unlabelled", (replace(document, relations=None) for document in documents()))
 
+    def notice_untaught(self) -> None:
+        for split in ("dev", "test"):
+            for kind, count in self._triples[split].items():
+                if kind not in self._triples["train"]:
+                    what = f"{split} triples of relations that the training set lacks, which count as missed"
+                    self.findings.notice(repr(kind), what, count)
+
     def refuse_unusable(self) -> None:
         notices = "".join(f"\n  {notice}" for notice in self.findings.notices)
         if not self._triples["train"] and (self._sources.dev or not self._triples["dev"]):
@@ -114,9 +122,7 @@ class _Sorter:
                 self.findings.notice(document.place, f"{role} documents without gold labels, {fate}")
             else:
                 ignored = len(document.relations or ()) - len(gold)
-                self.findings.notice(
-                    document.place, "relations made by a model, not counted as gold", ignored
-                )
+                self.findings.notice(document.place, "relations made by a model, not counted as gold", ignored)
                 yield replace(document, relations=gold, source="human")
 
     def _admit(self, split: str, documents: Iterator[Document]) -> Iterator[Document]:
@@ -130,5 +136,5 @@ class _Sorter:
             if split in ("dev", "test"):
                 self._held_out[content] = split, document.id
             self.documents[split] += 1
-            self._triples[split] += sum(r.head != r.tail for r in document.relations or ())
+            self._triples[split].update(r.type for r in document.relations or () if r.head != r.tail)
             yield document

@@ -37,15 +37,11 @@ def round_job(base: Job, number: int, start: Path, pseudo: Sequence[Path], setti
         training,
         seed=round_seed(training.seed, number),
         epochs=rounds.round_epochs,
-        learning_rate=training.learning_rate
-        if rounds.round_learning_rate is None
-        else rounds.round_learning_rate,
+        learning_rate=training.learning_rate if rounds.round_learning_rate is None else rounds.round_learning_rate,
         dropout=training.dropout if rounds.round_dropout is None else rounds.round_dropout,
     )
     share, steps = rounds.labelled_share, rounds.round_steps
-    return replace(
-        base, start=start, pseudo=tuple(pseudo), labelled_share=share, steps=steps, training=training
-    )
+    return replace(base, start=start, pseudo=tuple(pseudo), labelled_share=share, steps=steps, training=training)
 
 
 def round_seed(seed: int, number: int) -> int:
@@ -53,9 +49,7 @@ def round_seed(seed: int, number: int) -> int:
 
 
 @step(version=1)
-def train(
-    out: Path, job: Job, dev: Path, *, device: str | None = None, progress: Progress = unwatched
-) -> None:
+def train(out: Path, job: Job, dev: Path, *, device: str | None = None, progress: Progress = unwatched) -> None:
     """A saved model, calibrated on dev."""
     if not Shards([job.labelled]):
         raise DureError("No labelled document has two entities within one window. Raise the setting window.")
@@ -73,9 +67,7 @@ def _calibrate(model: saved.Model, dev: Path) -> Calibration:
         found = score(model, windows, -np.inf, _CANDIDATES_A_PAIR).by_document(windows)
         gold = [metrics.triples_of(document, gold=True) for document in block]
         columns = (column.tolist() for column in (found.groups, found.heads, found.tails, found.relations))
-        correct.append(
-            np.fromiter(((h, t, kinds[r]) in gold[d] for d, h, t, r in zip(*columns, strict=True)), bool)
-        )
+        correct.append(np.fromiter(((h, t, kinds[r]) in gold[d] for d, h, t, r in zip(*columns, strict=True)), bool))
         margins.append(found.margins)
         gold_count += sum(map(len, gold))
     return Calibration.fit(np.concatenate(margins), np.concatenate(correct), gold_count)

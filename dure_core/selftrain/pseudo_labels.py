@@ -31,9 +31,7 @@ def label(
     labelled = []
     for window, own in zip(windows, found.split(len(windows)), strict=True):
         targets = sigmoid((own.margins - threshold) / softness) if softness else np.ones_like(own.margins)
-        labelled.append(
-            replace(window, heads=own.heads, tails=own.tails, relations=own.relations, targets=targets)
-        )
+        labelled.append(replace(window, heads=own.heads, tails=own.tails, relations=own.relations, targets=targets))
     return labelled, found[found.margins > threshold].by_document(windows)
 
 

@@ -120,9 +120,7 @@ def pseudo_text(
             window, arrays = first_windows[number], (best.prompt, best.tokens, worst.tokens)
             window.prompt, window.better, window.worse = (np.array(tokens, np.int32) for tokens in arrays)
     write_windows(out, [windows])
-    named = (
-        (f"{requests.stem[-6:]}-{g}-{n}", s) for g, group in enumerate(groups) for n, s in enumerate(group)
-    )
+    named = ((f"{requests.stem[-6:]}-{g}-{n}", s) for g, group in enumerate(groups) for n, s in enumerate(group))
     write_documents((described(writer, s, f"synthetic-{name}") for name, s in named), out / TEXTS)
 
 

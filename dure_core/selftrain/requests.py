@@ -57,9 +57,7 @@ def draw_requests(
 
 
 @step(version=1)
-def draw(
-    out: Path, labelled: Path, dev_metrics: Path, count: int | None, temperature: float, seed: int
-) -> None:
+def draw(out: Path, labelled: Path, dev_metrics: Path, count: int | None, temperature: float, seed: int) -> None:
     scores = read_json(dev_metrics)["per_relation"]
     requests = draw_requests(read_documents(labelled), scores, count, temperature, seed)
     for number, block in enumerate(in_blocks(requests, _SHARD_REQUESTS)):

@@ -13,6 +13,7 @@ from dure_core.model.pretrained import pretrained_vocabulary
 from dure_core.model.saved import SCHEMA
 from dure_core.model.vocabulary import Vocabulary
 from dure_core.model.windows import Window, to_windows
+from dure_core.settings import ModelSettings
 from dure_core.steps import step
 from dure_core.training.shards import write_windows
 
@@ -20,9 +21,15 @@ NOTICES = "notices.json"
 _BLOCK_DOCUMENTS = 512
 
 
+def lexicon(store: Path, settings: ModelSettings, schema: Path) -> Path:
+    """The tokenizer and the schema, which every model of a run shares."""
+    # A backbone in a folder counts by its content, so that new weights there are never taken for the old.
+    folder = Path(settings.backbone)
+    return write_lexicon(store, folder if folder.is_dir() else settings.backbone, schema)
+
+
 @step(version=1)
-def lexicon(out: Path, backbone: str | Path, schema: Path) -> None:
-    """The tokenizer and the schema, which every model of a run shares. A folder counts by its content."""
+def write_lexicon(out: Path, backbone: str | Path, schema: Path) -> None:
     pretrained_vocabulary(backbone).save(out)
     shutil.copyfile(schema, out / SCHEMA)
 
@@ -36,9 +43,7 @@ def tokenise(out: Path, lexicon: Path, documents: Path, size: int) -> None:
             windows = to_windows(block, vocabulary, schema, size)
             reached: list[set[tuple[int, int, int]]] = [set() for _ in block]
             for w in windows:
-                reached[w.document].update(
-                    zip(w.entities[w.heads], w.entities[w.tails], w.relations, strict=True)
-                )
+                reached[w.document].update(zip(w.entities[w.heads], w.entities[w.tails], w.relations, strict=True))
                 w.document += number * _BLOCK_DOCUMENTS
             for document, triples in zip(block, reached, strict=True):
                 findings.notice(

@@ -23,9 +23,7 @@ class Mix:
         pseudo = len(self.windows) - labelled
         # An epoch holds each pseudo window once, and the labelled ones often enough to fill their share.
         epoch = pseudo + max(labelled, pseudo * job.labelled_share / (1 - job.labelled_share))
-        steps = job.steps or math.ceil(
-            (job.training.epochs or suited_epochs(job.training, labelled)) * epoch / size
-        )
+        steps = job.steps or math.ceil((job.training.epochs or suited_epochs(job.training, labelled)) * epoch / size)
         rng = np.random.default_rng(job.training.seed)
         pseudo_draws = round(steps * size * pseudo / epoch)
         streams = (

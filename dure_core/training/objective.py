@@ -27,9 +27,7 @@ class Lesson:
     divisors: tuple[float, float, float]
 
     def part(self, number: int, count: int) -> "Lesson":
-        return Lesson(
-            self.windows[number::count], self.texts[number::count], self.ranked[number::count], self.divisors
-        )
+        return Lesson(self.windows[number::count], self.texts[number::count], self.ranked[number::count], self.divisors)
 
 
 class Objective(nn.Module):
@@ -66,9 +64,7 @@ class Objective(nn.Module):
 
     def _classifier(self, windows: Sequence[Window], device: torch.device) -> Tensor:
         logits, _ = self.network.classify(Batch.of(windows, device))
-        return CLASSIFIER_LOSSES[self._settings.loss](
-            logits, pair_targets(windows, logits.shape[1] - 1, device)
-        )
+        return CLASSIFIER_LOSSES[self._settings.loss](logits, pair_targets(windows, logits.shape[1] - 1, device))
 
     def _generator(self, lesson: Lesson, device: torch.device) -> list[Tensor]:
         better = [(window.prompt, window.better) for window in lesson.ranked]

@@ -1,15 +1,18 @@
 """DocRED's documents, whose positions count tokens, and its leaderboard rows."""
 
+import re
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 from dure_core.documents.document import Document, Entity, Mention, Relation
-from dure_core.documents.formats.records import Malformed, optional, required
+from dure_core.documents.formats.records import Malformed, optional, read_source, required
 from dure_core.documents.sentences import Span
 
-_KEYS = {"title", "sents", "vertexSet", "labels"}
+_TOKEN = re.compile(r"\S+")
+_KEYS = {"title", "sents", "vertexSet", "labels", "labelled_by"}
 
 
 def is_document(record: Any) -> bool:
@@ -62,7 +65,8 @@ def parse(record: Any, notice: Callable[[str], None]) -> Document:
         evidence = [span(n, 0, len(sentences[n])) for n in cited if exists(n)]
         if len(evidence) < len(cited):
             notice("triples whose evidence names a sentence that does not exist, which is left out")
-        return Relation(f"e{head}", f"e{tail}", required(label, "r", str), evidence=evidence or None)
+        kind, source = required(label, "r", str), read_source(label, "labelled_by")
+        return Relation(f"e{head}", f"e{tail}", kind, source, optional(label, "score", float), evidence or None)
 
     vertices, labels = optional(record, "vertexSet", list), optional(record, "labels", list)
     return Document(
@@ -72,7 +76,48 @@ def parse(record: Any, notice: Callable[[str], None]) -> Document:
         None if labels is None else list(map(relation, labels)),
         [span(n, 0, len(sentence)) for n, sentence in enumerate(sentences) if sentence],
         {key: value for key, value in record.items() if key not in _KEYS} or None,
+        read_source(record, "labelled_by"),
     )
+
+
+def to_record(document: Document, notice: Callable[[str], None]) -> dict[str, Any]:
+    """Tokens end at white space and at the edges of mentions. The extra key `labelled_by` holds a source."""
+    entities, text = document.entities or [], document.text
+    firsts = [start for start, _ in document.sentence_spans()]
+    mentions = [m for entity in entities for m in entity.mentions]
+    # A DocRED mention lies in one sentence, so sentences that share a mention are joined.
+    inner = {n for m in mentions for n in range(bisect_right(firsts, m.start), bisect_left(firsts, m.end))}
+    firsts = [0, *(start for n, start in enumerate(firsts) if n and n not in inner)]
+    cuts = sorted({len(text), *firsts, *(edge for m in mentions for edge in (m.start, m.end))})
+    tokens = [token for start, end in pairwise(cuts) for token in _TOKEN.finditer(text, start, end)]
+    starts = [token.start() for token in tokens]
+    bounds = [*(bisect_left(starts, first) for first in firsts), len(tokens)]
+    index = {entity.id: n for n, entity in enumerate(entities)}
+    if any(e.kb_id or e.id != f"e{n}" for n, e in enumerate(entities)) or any(m.fragments for m in mentions):
+        notice("documents whose entity ids, kb_id or fragments DocRED cannot hold")
+
+    def mention(m: Mention, kind: str) -> dict[str, Any]:
+        sentence = bisect_right(firsts, m.start) - 1
+        position = [bisect_left(starts, edge) - bounds[sentence] for edge in (m.start, m.end)]
+        return {"name": m.name or text[m.start : m.end], "sent_id": sentence, "pos": position, "type": kind}
+
+    def label(r: Relation) -> dict[str, Any]:
+        evidence = [bisect_right(firsts, start) - 1 for start, _ in r.evidence or ()]
+        extras = {} if r.score is None else {"score": r.score}
+        return {"h": index[r.head], "t": index[r.tail], "r": r.type, "evidence": evidence} | made(r.source) | extras
+
+    def made(source: str) -> dict[str, Any]:
+        return {} if source == "human" else {"labelled_by": source}
+
+    sentences = [[token[0] for token in tokens[first:last]] for first, last in pairwise(bounds)]
+    record = {"title": document.id, "sents": sentences} | made(document.source)
+    if document.entities is not None:
+        record["vertexSet"] = [[mention(m, entity.type) for m in entity.mentions] for entity in entities]
+    if document.relations is not None:
+        record["labels"] = list(map(label, document.relations))
+    if isinstance(document.meta, dict) and _KEYS.isdisjoint(document.meta):
+        return record | document.meta
+    return record if document.meta is None else record | {"meta": document.meta}
 
 
 def to_rows(document: Document) -> Iterator[dict[str, Any]]:

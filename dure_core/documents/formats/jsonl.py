@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from dure_core.documents.document import SOURCES, Document, Entity, Mention, Relation
-from dure_core.documents.formats.records import Malformed, optional, required
+from dure_core.documents.document import Document, Entity, Mention, Relation
+from dure_core.documents.formats.records import Malformed, optional, read_source, required
 from dure_core.documents.sentences import Span
 
 VERSION = 1
@@ -37,7 +37,7 @@ def parse(record: Any, notice: Callable[[str], None]) -> Document:
     def relation(part: Any) -> Relation:
         head, tail, kind = (required(part, key, str) for key in ("head", "tail", "type"))
         score, evidence = optional(part, "score", float), _spans(part, "evidence", text)
-        return Relation(head, tail, kind, _source(part), score, evidence)
+        return Relation(head, tail, kind, read_source(part, "source"), score, evidence)
 
     if (optional(record, "version", int) or VERSION) > VERSION:
         raise Malformed(f"its format version is {record['version']}, and this DuRE reads {VERSION}; upgrade")
@@ -50,15 +50,8 @@ def parse(record: Any, notice: Callable[[str], None]) -> Document:
         None if relations is None else [relation(known(part, _RELATION_KEYS)) for part in relations],
         _spans(record, "sentences", text),
         record.get("meta"),
-        _source(record),
+        read_source(record, "source"),
     )
-
-
-def _source(part: Any) -> str:
-    source = optional(part, "source", str) or "human"
-    if source not in SOURCES:
-        raise Malformed(f'"source" must be one of {", ".join(SOURCES)}, not {source!r}; use "meta" for that')
-    return source
 
 
 def _spans(part: Any, key: str, text: str) -> list[Span] | None:
@@ -69,9 +62,7 @@ def _spans(part: Any, key: str, text: str) -> list[Span] | None:
     spans = [(required(span, "start", int), required(span, "end", int)) for span in named]
     for start, end in spans:
         if not 0 <= start <= end <= len(text):
-            raise Malformed(
-                f'"{key}" has a span {start} to {end}, outside the {len(text)} characters of text'
-            )
+            raise Malformed(f'"{key}" has a span {start} to {end}, outside the {len(text)} characters of text')
     return spans
 
 
@@ -86,9 +77,7 @@ def to_record(document: Document) -> dict[str, Any]:
         return None if name == "human" else name
 
     def entity(e: Entity) -> dict[str, Any]:
-        mentions = [
-            present(start=m.start, end=m.end, fragments=spans(m.fragments), name=m.name) for m in e.mentions
-        ]
+        mentions = [present(start=m.start, end=m.end, fragments=spans(m.fragments), name=m.name) for m in e.mentions]
         return present(id=e.id, type=e.type, name=e.name, kb_id=e.kb_id, mentions=mentions)
 
     def relation(r: Relation) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
+from dure_core.documents.document import SOURCES
 from dure_core.errors import Findings
 
 T = TypeVar("T")
@@ -48,9 +49,7 @@ def read_records(path: Path, findings: Findings) -> Iterator[tuple[str, Any]]:
         findings.fault(str(path), "its JSON is nested too deeply")
 
 
-def _from_lines(
-    lines: Iterator[tuple[int, str]], path: Path, findings: Findings
-) -> Iterator[tuple[str, Any]]:
+def _from_lines(lines: Iterator[tuple[int, str]], path: Path, findings: Findings) -> Iterator[tuple[str, Any]]:
     for number, line in lines:
         try:
             yield f"{path}, line {number}", json.loads(line.rstrip())
@@ -87,9 +86,7 @@ def optional(record: Any, key: str, kind: type[T]) -> T | None:
     if value is None or type(value) is kind:
         return value
     # Tools write ids as numbers, and whole numbers as 3.0.
-    if (type(value) is int and kind in (str, float)) or (
-        type(value) is float and kind is int and value.is_integer()
-    ):
+    if (type(value) is int and kind in (str, float)) or (type(value) is float and kind is int and value.is_integer()):
         return kind(value)  # type: ignore[call-arg]
     raise Malformed(f'"{key}" must be {_KINDS[kind]}, not {_brief(value)}')
 
@@ -101,6 +98,13 @@ def required(record: Any, key: str, kind: type[T]) -> T:
     return value
 
 
+def read_source(record: Any, key: str) -> str:
+    source = optional(record, key, str) or "human"
+    if source not in SOURCES:
+        raise Malformed(f'"{key}" must be one of {", ".join(SOURCES)}, not {source!r}; use "meta" for that')
+    return source
+
+
 def _brief(value: object) -> str:
-    text = json.dumps(value)
+    text = json.dumps(value, default=repr)
     return text if len(text) <= 70 else text[:67] + "..."

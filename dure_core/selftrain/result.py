@@ -1,0 +1,135 @@
+"""What each round came to, and the folder that a training leaves for the user."""
+
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dure_core.documents.corpus import read_documents, write_documents
+from dure_core.documents.schema import Schema
+from dure_core.errors import DureError
+from dure_core.evaluation.generator_quality import diversity, perplexity
+from dure_core.files import read_json, whole, write_json
+from dure_core.model import saved, vocabulary
+from dure_core.selftrain.card import model_card
+from dure_core.selftrain.corpora import LEFT_OUT
+from dure_core.selftrain.pseudo_labels import COUNTS
+from dure_core.selftrain.pseudo_text import TEXTS
+from dure_core.settings import Settings
+from dure_core.steps import seconds, step
+from dure_core.training.loop import LOSS_FILE
+
+VERSION = 1
+MODEL, ROUNDS, REPORT = "model", "rounds", "report.json"
+_QUALITY = "quality.json"
+
+
+@dataclass(frozen=True)
+class Round:
+    """The outputs of a round's steps. Round 0 is the base training."""
+
+    number: int
+    model: Path
+    dev: Path
+    labels: tuple[Path, ...] = ()
+    texts: tuple[Path, ...] = ()
+    review: Path | None = None
+
+    @property
+    def texts_file(self) -> Path | None:
+        return self.review and self.review / TEXTS
+
+    def dev_f1(self) -> float:
+        return float(read_json(self.dev)["f1"])
+
+    def losses(self) -> dict[str, list[float]]:
+        return dict(read_json(self.model / LOSS_FILE))
+
+    def summary(self) -> dict[str, Any]:
+        counts: Counter[str] = Counter()
+        for shard in self.labels:
+            counts.update(read_json(shard / COUNTS))
+        steps = {
+            "labelling": self.labels,
+            "generation": self.texts,
+            "training": [self.model],
+            "evaluation": [self.dev.parent],
+        }
+        return {
+            "round": self.number,
+            "steps": len(self.losses()["classifier"]),
+            "dev": read_json(self.dev),
+            "pseudo_labels": dict(counts),
+            "generator": read_json(self.review / _QUALITY) if self.review else {},
+            "seconds": {name: sum(map(seconds, folders)) for name, folders in steps.items()},
+        }
+
+
+def best(rounds: Sequence[Round]) -> Round:
+    """The earliest round with the highest dev F1."""
+    return max(rounds, key=Round.dev_f1)
+
+
+@step(version=1)
+def review_texts(out: Path, shards: Sequence[Path], fluency_model: str | None) -> None:
+    """A round's generated texts in one file, and their quality."""
+    samples = list(read_documents([shard / TEXTS for shard in shards]))
+    write_documents(samples, out / TEXTS)
+    texts, accepted = [s.text for s in samples], sum(s.meta["accepted"] for s in samples)
+    quality = {
+        "samples": len(samples),
+        "well_formed": sum(s.meta["fault"] is None for s in samples),
+        "accepted": accepted,
+        "acceptance": accepted / len(samples),
+        "positives": sum(s.meta["role"] == "x+" for s in samples),
+        "negatives": sum(s.meta["role"] == "x-" for s in samples),
+        "dist": diversity(texts),
+    }
+    write_json(out / _QUALITY, quality | ({"perplexity": perplexity(texts, fluency_model)} if fluency_model else {}))
+
+
+def claim(out: Path) -> None:
+    """Refuse, before any work, a folder in which the result would replace files that DuRE did not write."""
+    out.mkdir(parents=True, exist_ok=True)
+    if not (out / MODEL / saved.MANIFEST).exists():
+        for name in (MODEL, ROUNDS, REPORT, LEFT_OUT):
+            if (out / name).exists():
+                raise DureError(f"{out / name} exists and would be replaced. Name another output folder.")
+
+
+def package(
+    out: Path,
+    rounds: Sequence[Round],
+    test: Path | None,
+    corpora: Path,
+    data: dict[str, Any],
+    settings: Settings,
+) -> dict[str, Any]:
+    """Write the best round's model, each round's texts and the report, which is also returned."""
+    chosen = best(rounds)
+    report = {
+        "version": VERSION,
+        "chosen": chosen.number,
+        "data": data,
+        "rounds": [result.summary() for result in rounds],
+        "test": test and read_json(test),
+    }
+    with whole(out / MODEL) as model:
+        model.mkdir()
+        for name in (saved.MANIFEST, saved.WEIGHTS, saved.SCHEMA, vocabulary.FILE):
+            shutil.copyfile(chosen.model / name, model / name)
+        write_json(model / saved.SETTINGS, settings.flat())
+        card = model_card(report, settings, Schema.load(model / saved.SCHEMA))
+        (model / saved.CARD).write_text(card, encoding="utf-8", errors="backslashreplace")
+    with whole(out / ROUNDS) as folder:
+        folder.mkdir()
+        for result in rounds:
+            if result.texts_file:
+                shutil.copyfile(result.texts_file, folder / f"round-{result.number}-synthetic.jsonl")
+    with whole(out / LEFT_OUT) as scratch:
+        shutil.copyfile(corpora / LEFT_OUT, scratch)
+    with whole(out / REPORT) as scratch:
+        write_json(scratch, report)
+    return report

@@ -1,0 +1,4 @@
+from dure_flows.cli.main import main
+
+if __name__ == "__main__":
+    main()

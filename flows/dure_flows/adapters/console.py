@@ -1,0 +1,90 @@
+"""Messages and progress on standard error. Users' text is shown as text."""
+
+import logging
+import re
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from datetime import timedelta
+
+from rich import box
+from rich import progress as bars
+from rich.console import Console
+from rich.table import Table
+
+from dure_core.progress import Progress
+
+_errors = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_LOG_SECONDS = 20
+
+
+def printable(text: str) -> str:
+    """The text with control characters spelled out, so that it cannot steer a terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def say(message: str) -> None:
+    _errors.print(printable(message))
+
+
+def notice(message: str) -> None:
+    say(f"Note: {message}")
+
+
+def show_library_notices() -> None:
+    class Notices(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            notice(record.getMessage())
+
+    log = logging.getLogger("dure_core")
+    log.handlers, log.propagate = [Notices(logging.WARNING)], False
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print to standard output, where results go."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for title in header:
+        table.add_column(title, overflow="fold")
+    for row in rows:
+        table.add_row(*(printable(str(cell)) for cell in row))
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 200
+    console.print(table)
+
+
+@contextmanager
+def progress(title: str) -> Iterator[Progress]:
+    """A bar with the time left, or in a log a line now and then."""
+    columns = (
+        "{task.description}",
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        "left:",
+        bars.TimeRemainingColumn(),
+    )
+    began = logged = time.monotonic()
+    bar = bars.Progress(
+        *columns,
+        console=_errors,
+        transient=True,
+        disable=not _errors.is_terminal,
+        refresh_per_second=2,
+        speed_estimate_period=600,
+    )
+    task = bar.add_task(title, total=None)
+
+    def update(done: int, total: int) -> None:
+        nonlocal logged
+        if bar.tasks[0].total is None:  # what a resumed run had done says nothing about its speed
+            bar.reset(task, total=total, completed=done)
+        bar.update(task, completed=done)
+        left = bar.tasks[0].time_remaining
+        if bar.disable and left and time.monotonic() - logged >= _LOG_SECONDS:
+            say(f"{title}: {done}/{total}, {timedelta(seconds=round(left))} left")
+            logged = time.monotonic()
+
+    with nullcontext() if bar.disable else bar:
+        yield update
+    say(f"{title}: done in {timedelta(seconds=round(time.monotonic() - began))}")

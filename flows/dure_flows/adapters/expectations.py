@@ -1,0 +1,143 @@
+"""Great Expectations suites over a corpus's documents, entities, mentions and relations."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import great_expectations as gx
+import pandas as pd
+from great_expectations import expectations as expect
+from great_expectations.data_context.types.base import ProgressBarsConfig
+
+from dure_core.documents.corpus import Corpus, in_blocks, scan
+from dure_core.documents.document import CAUSES, Document
+from dure_core.documents.schema import Schema
+from dure_core.errors import Findings
+
+_BLOCK_DOCUMENTS = 5000
+
+
+@dataclass(frozen=True)
+class Check:
+    expectation: Any
+    cause: str
+    """Filled from the failing row."""
+    news: str | None = None
+    """If set, a failure is only counted, under this heading."""
+
+
+class Validator:
+    def __init__(self, schema: Schema | None) -> None:
+        self._schema = schema
+        context = gx.get_context(mode="ephemeral")
+        context.variables.progress_bars = ProgressBarsConfig(globally=False)
+        asset = context.data_sources.add_pandas("corpus").add_dataframe_asset("table")
+        self._batches = asset.add_batch_definition_whole_dataframe("block")
+
+    def check(self, corpus: Corpus, findings: Findings, relations: bool = True) -> int:
+        """Add a corpus's faults and notices to `findings`, and return how many documents it has."""
+        names: list[tuple[str, str]] = []
+        for block in in_blocks(scan(corpus, findings), _BLOCK_DOCUMENTS):
+            names += [(document.place, document.id) for document in block]
+            for table, checks in self._suites(block, relations):
+                self._run(table, checks, findings)
+        unique = Check(expect.ExpectColumnValuesToBeUnique(column="id"), "another document has the same id")
+        self._run(pd.DataFrame(names, columns=["place", "id"]), [unique], findings)
+        return len(names)
+
+    def _run(self, table: pd.DataFrame, checks: Sequence[Check], findings: Findings) -> None:
+        if table.empty:
+            return
+        for number, check in enumerate(checks):
+            check.expectation.meta = {"check": number}
+        suite = gx.ExpectationSuite("corpus", [check.expectation for check in checks])
+        batch = self._batches.get_batch({"dataframe": table})
+        failures = []
+        for result in batch.validate(suite, result_format="COMPLETE").results:
+            assert result.expectation_config and result.expectation_config.meta
+            check = checks[result.expectation_config.meta["check"]]
+            if not result.success and not result.result:
+                raise RuntimeError(f"{check.expectation.expectation_type} did not run: {result.exception_info}")
+            rows = table.loc[result.result.get("unexpected_index_list") or []]
+            failures += [(index, check, row) for index, row in rows.to_dict("index").items()]
+        for _, check, row in sorted(failures, key=lambda failure: failure[0]):
+            if check.news:
+                findings.notice(row["place"], check.news.format(**row))
+            else:
+                findings.fault(row["place"], check.cause.format(**row))
+
+    def _suites(self, block: list[Document], relations: bool) -> Iterator[tuple[pd.DataFrame, list[Check]]]:
+        documents = pd.DataFrame([(d.place, d.entities is not None) for d in block], columns=["place", "listed"])
+        yield documents, [Check(_among("listed", [True]), CAUSES["no entities"])]
+        yield self._entities(block)
+        yield _mentions(block)
+        if relations:
+            yield self._relations(block)
+
+    def _entities(self, block: list[Document]) -> tuple[pd.DataFrame, list[Check]]:
+        rows = [(d.place, e.id, e.type, len(e.mentions)) for d in block for e in d.entities or ()]
+        checks = [
+            Check(
+                expect.ExpectCompoundColumnsToBeUnique(column_list=["place", "entity"]),
+                CAUSES["repeated entity"],
+            ),
+            Check(expect.ExpectColumnValuesToBeBetween(column="mentions", min_value=1), CAUSES["no mentions"]),
+        ]
+        if self._schema and self._schema.entity_types is not None:
+            cause = "entity {entity!r} has the type {type!r}, which the schema does not list"
+            news = "entities of the new type {type!r}"
+            checks.append(self._of_schema(_among("type", self._schema.entity_types), cause, news))
+        return pd.DataFrame(rows, columns=["place", "entity", "type", "mentions"]), checks
+
+    def _relations(self, block: list[Document]) -> tuple[pd.DataFrame, list[Check]]:
+        rows, signatures = [], dict[tuple[str, str | None, str | None], int]()
+        for document in block:
+            place, types = document.place, {e.id: e.type for e in document.entities or ()}
+            for r in document.relations or ():
+                signature = r.type, types.get(r.head), types.get(r.tail)
+                rows.append((place, r.head, r.tail, *signature, signatures.setdefault(signature, len(signatures))))
+        checks = [
+            Check(expect.ExpectColumnValuesToNotBeNull(column=f"{end}_type"), CAUSES[f"no {end}"])
+            for end in ("head", "tail")
+        ]
+        if schema := self._schema:
+            cause = "relation {type!r} is not in the schema"
+            news = "triples of the new relation {type!r}"
+            checks.append(self._of_schema(_among("type", list(schema.index)), cause, news))
+            # An unknown relation or a missing end has its own check.
+            refused = [
+                number
+                for (kind, head, tail), number in signatures.items()
+                if kind in schema.index and head and tail and not schema.find(kind).allows(head, tail)
+            ]
+            allowed = expect.ExpectColumnValuesToNotBeInSet(column="signature", value_set=[-1, *refused])
+            cause = "the schema does not allow {type!r} from {head_type} ({head!r}) to {tail_type} ({tail!r})"
+            checks.append(self._of_schema(allowed, cause, "triples with a new head or tail type for their relation"))
+        columns = ["place", "head", "tail", "type", "head_type", "tail_type", "signature"]
+        return pd.DataFrame(rows, columns=columns), checks
+
+    def _of_schema(self, expectation: Any, cause: str, news: str) -> Check:
+        """Only a given schema refuses."""
+        return Check(expectation, cause, None if self._schema and self._schema.given else news)
+
+
+def _among(column: str, values: list[Any]) -> Any:
+    return expect.ExpectColumnValuesToBeInSet(column=column, value_set=values)
+
+
+def _mentions(block: list[Document]) -> tuple[pd.DataFrame, list[Check]]:
+    rows = [
+        (place, e.id, m.start, m.end, len(d.text))
+        for d in block
+        for place in [d.place]
+        for e in d.entities or ()
+        for m in e.mentions
+    ]
+    above = expect.ExpectColumnPairValuesAToBeGreaterThanB
+    expectations = [
+        expect.ExpectColumnValuesToBeBetween(column="start", min_value=0),
+        above(column_A="end", column_B="start"),
+        above(column_A="length", column_B="end", or_equal=True),
+    ]
+    table = pd.DataFrame(rows, columns=["place", "entity", "start", "end", "length"])
+    return table, [Check(expectation, CAUSES["bad span"]) for expectation in expectations]
