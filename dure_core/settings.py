@@ -77,7 +77,7 @@ class RoundSettings:
     round_learning_rate: float | None = _within(None, 0)
     round_dropout: float | None = _within(0.2, 0, 0.9)
     labelled_share: float = _within(0.25, 0, 0.99)
-    label_softness: float = _within(0.0, 0, 2)
+    label_softness: float = _within(0.5, 0, 2)
     triples: int | None = _within(None, 0)
     fluency_model: str | None = None
 
@@ -85,7 +85,7 @@ class RoundSettings:
 @dataclass(frozen=True)
 class SamplingSettings:
     samples: int = _within(8, 1, 256)
-    temperature: float = _within(0.3, 0.01)
+    temperature: float = _within(0.5, 0.01)
     top_p: float = _within(0.9, 0.01, 1)
     max_tokens: int = _within(128, 4, 4096)
 

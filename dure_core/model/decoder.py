@@ -55,8 +55,8 @@ class DecoderLayer(nn.Module):
         states = states + self.dropout(self.attention(queries, keys, values, bias))
         (queries,) = split(self.cross_q(self.cross_norm(states)))
         states = states + self.dropout(self.cross_attention(queries, *remembered, prompt_bias))
-        states = self.feed_forward(states)
-        return states
+        output: Tensor = self.feed_forward(states)
+        return output
 
 
 class Decoder(nn.Module):
@@ -75,5 +75,5 @@ class Decoder(nn.Module):
         states: Tensor = self.dropout(embedded)
         for number, layer in enumerate(self.layers):
             states = layer(states, bias, prompt, prompt_bias, caches[number] if caches else None)
-        states = self.dropout(self.norm(states))
-        return states
+        output: Tensor = self.dropout(self.norm(states))
+        return output

@@ -52,6 +52,18 @@ class Embedding(nn.Module):
         return functional.embedding(indices, self.weight)
 
 
+class PackedLinear(nn.Module):
+    """A frozen bf16 layer for CPUs, laid out for oneDNN once instead of at every call."""
+
+    def __init__(self, weight: Tensor) -> None:
+        super().__init__()
+        self._packed = torch.ops.mkldnn._reorder_linear_weight(weight.bfloat16(), 512)  # the usual row count
+
+    def forward(self, states: Tensor) -> Tensor:
+        result: Tensor = torch.ops.mkldnn._linear_pointwise(states.bfloat16(), self._packed, None, "none", [], "")
+        return result
+
+
 class PositionBias(nn.Module):
     def __init__(self, shape: Shape, causal: bool) -> None:
         super().__init__()
@@ -87,7 +99,7 @@ class Attention(nn.Module):
 
     def split(self, projected: Tensor) -> tuple[Tensor, ...]:
         """A fused projection as its queries, keys or values."""
-        return projected.unflatten(-1, (-1, self.heads, self.head_width)).permute(2, 0, 3, 1, 4).unbind()
+        return torch.unflatten(projected, -1, (-1, self.heads, self.head_width)).permute(2, 0, 3, 1, 4).unbind()
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
         if queries.is_cpu and queries.dtype == torch.bfloat16:

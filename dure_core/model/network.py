@@ -6,11 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dure_core.hardware import uses_bf16
 from dure_core.model.batch import Batch
 from dure_core.model.classifier import Classifier
 from dure_core.model.decoder import Decoder
 from dure_core.model.encoder import Encoder, padding_bias
-from dure_core.model.layers import Attention, Dropout, Embedding, PositionBias, Shape
+from dure_core.model.layers import Attention, Dropout, Embedding, PackedLinear, PositionBias, Shape
 from dure_core.model.vocabulary import PAD
 
 
@@ -70,8 +71,9 @@ class Network(nn.Module):
         if self.architecture.generator:
             self.decoder.output.requires_grad_(False)
 
-    def cast_for_inference(self) -> None:
+    def cast_for_inference(self, device: torch.device) -> None:
         """Round the backbone's matrices to bf16 once, where autocast would do so at every call."""
-        for name, module in self.named_modules():
+        packs = device.type == "cpu" and uses_bf16(device)
+        for name, module in list(self.named_modules()):
             if isinstance(module, nn.Linear) and not name.startswith("classifier."):
-                module.to(torch.bfloat16)
+                self.set_submodule(name, PackedLinear(module.weight) if packs else module.bfloat16())

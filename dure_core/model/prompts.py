@@ -58,7 +58,8 @@ class Prompts:
             inside = slice(window.opens[mention], window.closes[mention])
             return list(window.tokens[inside][plain[inside]])
 
-        named = [(name(window.heads[n]), int(window.relations[n]), name(window.tails[n])) for n in triples]
+        columns = (column[triples].tolist() for column in (window.heads, window.relations, window.tails))
+        named = [(name(head), relation, name(tail)) for head, relation, tail in zip(*columns, strict=True)]
         sizes = np.cumsum([len(h) + len(self._relations[r]) + len(t) + 4 for h, r, t in named])
         fitting = max(1, int(np.searchsorted(sizes, limit - len(self._instruction))))
         return self.prompt(named[:fitting]), list(window.tokens[(plain & shown) | _markers(window, mentions)])

@@ -50,7 +50,7 @@ class Model:
             calibration = Calibration(**read_json(folder / MANIFEST)["calibration"])
             vocabulary, schema = Vocabulary.load(folder), Schema.load(folder / SCHEMA)
         if bf16 := uses_bf16(chosen, precision):
-            network.cast_for_inference()
+            network.cast_for_inference(chosen)
         return cls(network.to(chosen), vocabulary, schema, calibration, chosen, bf16)
 
     @contextmanager

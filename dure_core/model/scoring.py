@@ -18,7 +18,7 @@ from dure_core.model.vocabulary import Ints
 from dure_core.model.windows import Floats, Window, constrained_types
 
 # On a CPU, small batches stay in cache and carry little padding.
-_BATCH_TOKENS = {"cpu": 1024, "cuda": 32_768}
+_BATCH_TOKENS = {"cpu": 1536, "cuda": 32_768}
 EVIDENCE_SENTENCES = 3
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +17,8 @@ MAX_ENTITIES = 400
 """In one window. Distinct mentions take three tokens each, so the default window holds at most 341."""
 
 
-_NO_INTS, _NO_FLOATS = partial(np.zeros, 0, np.int32), partial(np.zeros, 0, np.float32)
+def _no_ints() -> Ints:
+    return np.zeros(0, np.int32)
 
 
 @dataclass(slots=True)
@@ -32,14 +32,14 @@ class Window:
     entities: Ints  # [entities] index into the document's entities
     types: Ints  # [entities] index into `constrained_types`, or -1
     # Labels: one entry a triple. Heads and tails index `entities`.
-    heads: Ints = field(default_factory=_NO_INTS)
-    tails: Ints = field(default_factory=_NO_INTS)
-    relations: Ints = field(default_factory=_NO_INTS)
-    targets: Floats = field(default_factory=_NO_FLOATS)
+    heads: Ints = field(default_factory=_no_ints)
+    tails: Ints = field(default_factory=_no_ints)
+    relations: Ints = field(default_factory=_no_ints)
+    targets: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
     # Generated text only: its prompt, and the tokens of x+ and x-.
-    prompt: Ints = field(default_factory=_NO_INTS)
-    better: Ints = field(default_factory=_NO_INTS)
-    worse: Ints = field(default_factory=_NO_INTS)
+    prompt: Ints = field(default_factory=_no_ints)
+    better: Ints = field(default_factory=_no_ints)
+    worse: Ints = field(default_factory=_no_ints)
 
     @property
     def pair_count(self) -> int:

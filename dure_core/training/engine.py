@@ -39,8 +39,7 @@ class PlainEngine:
         self._trained = {name: p for name, p in objective.named_parameters() if p.requires_grad}
 
     def learn(self, part: Lesson, last: bool) -> Tensor:
-        terms: Tensor
-        loss, terms = self._objective(part, self._device)
+        loss, terms = self._objective.forward(part, self._device)
         loss.backward()
         if last:
             torch.nn.utils.clip_grad_norm_(self._trained.values(), self._clip, foreach=True)

@@ -10,13 +10,14 @@ from pathlib import Path
 import torch
 
 from dure_core.errors import DureError
-from dure_core.files import write_json
+from dure_core.files import remove, write_json
 from dure_core.hardware import choose_device, devices
 from dure_core.progress import Progress
 from dure_core.training import loop
 from dure_core.training.job import Job
 
 PROGRESS_LINE, ERROR_LINE = "dure-progress ", "dure-error "
+MEETING_FILE = "ranks.store"
 
 
 def launch(job: Job, out: Path, checkpoints: Path, device: str | None, progress: Progress) -> None:
@@ -37,20 +38,24 @@ def _run_ranks(job: Job, out: Path, checkpoints: Path, kind: str, progress: Prog
         raise DureError(f"ranks={ranks} needs as many GPUs, and this machine has {len(devices())}.")
     write_json(job_file, job.to_record())
     command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
-    command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    # The ranks meet through files, because torch's TCP store listens on every interface.
+    remove(checkpoints / MEETING_FILE)
+    command += ["--rdzv-backend=c10d", "--rdzv-conf=store_type=file", "--rdzv-id=dure", "--local-addr=127.0.0.1"]
     command += ["-m", "dure_core.training.rank", str(job_file), str(out), str(checkpoints), kind]
     environment = os.environ | {
         "DS_ACCELERATOR": kind,
+        "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
         "GLOO_SOCKET_IFNAME": "lo",
         "NCCL_SOCKET_IFNAME": "lo",
         "OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // ranks)),
         "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")]),  # for ninja
     }
     error = f"A training rank failed. Its output is in {log_file}."
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with (
         log_file.open("w", buffering=1) as log,
-        subprocess.Popen(command, env=environment, text=True, **pipes) as process,
+        subprocess.Popen(
+            command, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        ) as process,
     ):
         try:
             for line in process.stdout or ():

@@ -40,7 +40,6 @@ class ZeroEngine:
             "zero_optimization": zero,
             "zero_force_ds_cpu_optimizer": False,
         }
-        deepspeed.init_distributed("nccl" if device.type == "cuda" else "gloo")
         self._engine = deepspeed.initialize(model=objective, optimizer=optimizer, config=config)[0]
         self._network, self._device = objective.network, device
         self.rank, self.ranks = distributed.get_rank(), distributed.get_world_size()

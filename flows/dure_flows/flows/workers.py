@@ -16,7 +16,11 @@ from dure_flows.adapters import console
 
 def worker_pool() -> ProcessPoolTaskRunner:
     """Workers start with the first shard and last until the flow ends. It is the flow that stops them."""
-    return ProcessPoolTaskRunner(len(devices()), initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))
+    return ProcessPoolTaskRunner(len(devices()), initializer=_ignore_interrupts)
+
+
+def _ignore_interrupts() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def own_device() -> str:

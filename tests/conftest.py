@@ -1,0 +1,97 @@
+from types import SimpleNamespace
+
+import pytest
+import torch
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
+from transformers import AutoTokenizer, T5Config, T5ForConditionalGeneration
+
+from dure_core import write_documents
+from dure_core.documents.schema import RelationType, Schema
+from dure_core.model.pretrained import pretrained_vocabulary
+from dure_core.selftrain import corpora, fitting, tokenising
+from dure_core.settings import Settings
+from dure_flows.cli.main import main
+from tests.samples import easy
+
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
+)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    """A tiny random T5 with Flan-T5's real tokenizer."""
+    folder = tmp_path_factory.mktemp("backbone")
+    AutoTokenizer.from_pretrained("google/flan-t5-small").save_pretrained(folder)
+    torch.manual_seed(0)
+    sizes = {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 2, "num_heads": 4}
+    T5ForConditionalGeneration(T5Config(**sizes, feed_forward_proj="gated-gelu")).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def vocabulary(backbone):
+    return pretrained_vocabulary(backbone)
+
+
+@pytest.fixture(scope="session")
+def schema():
+    return Schema([RelationType("born in", "born in"), RelationType("works in", "works in")])
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    for seed, (name, count) in enumerate({"labelled": 40, "dev": 12, "test": 12, "unlabelled": 24}.items(), 1):
+        write_documents(easy(count, seed, labelled=name != "unlabelled"), folder / f"{name}.jsonl")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def quick(backbone):
+    """Settings under which the tiny model learns both to classify and to write."""
+    return {
+        "backbone": str(backbone),
+        "window": 64,
+        "epochs": 30,
+        "learning_rate": 0.01,
+        "dropout": 0,
+        "freeze_embeddings": False,
+        "generator_weight": 5,
+        "round_learning_rate": 0.001,
+        "max_tokens": 16,
+        "temperature": 0.01,
+        "triples": 12,
+        "shard_size": 8,
+    }
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, data, quick):
+    """The base training of the tiny model, with the steps that led to it."""
+    store, settings = tmp_path_factory.mktemp("steps"), Settings.of("cpu", quick)
+    sources = corpora.Sources(*([data / f"{name}.jsonl"] for name in ("labelled", "dev", "unlabelled", "test")), None)
+    split = corpora.prepare(store, sources, settings.data)
+    lexicon = tokenising.lexicon(store, settings.model, split / corpora.SCHEMA)
+    labelled = tokenising.tokenise(store, lexicon, split / corpora.TRAIN, settings.model.window)
+    job, dev = fitting.base_job(lexicon, labelled, settings), split / corpora.DEV
+    model = fitting.train(store, job, dev)
+    return SimpleNamespace(store=store, settings=settings, split=split, job=job, dev=dev, model=model)
+
+
+@pytest.fixture
+def dure(capsys, monkeypatch, tmp_path):
+    """Run a command that starts no flow, in this process."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        code = 0
+        try:
+            main(list(map(str, arguments)))
+        except SystemExit as exit:
+            code = exit.code
+        return SimpleNamespace(code=code, **capsys.readouterr()._asdict())
+
+    return run

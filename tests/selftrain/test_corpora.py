@@ -1,0 +1,57 @@
+from dataclasses import replace
+
+import pytest
+
+from dure_core import DureError, read_documents, write_documents
+from dure_core.files import read_json
+from dure_core.selftrain import corpora
+from dure_core.settings import DataSettings
+from tests.samples import easy, marked
+
+
+@pytest.fixture
+def prepare(tmp_path):
+    def run(**given):
+        for role, documents in given.items():
+            write_documents(documents, tmp_path / role)
+        files = ([tmp_path / role] * (role in given) for role in ("labelled", "dev", "unlabelled", "test"))
+        return corpora.prepare(tmp_path / "steps", corpora.Sources(*files, None), DataSettings())
+
+    return run
+
+
+def ids(corpus):
+    return {document.id for document in read_documents(corpus)}
+
+
+def test_a_document_keeps_its_side_as_the_corpus_grows(prepare):
+    documents = list(easy(200, 1))
+    small, large = prepare(labelled=documents[:60]), prepare(labelled=documents[::-1])
+    assert ids(small / corpora.DEV) < ids(large / corpora.DEV)
+    assert ids(small / corpora.TRAIN) < ids(large / corpora.TRAIN)
+    assert 15 < len(ids(large / corpora.DEV)) == 200 - len(ids(large / corpora.TRAIN)) < 45
+
+
+def test_held_out_documents_are_left_out_of_training_and_reported(prepare):
+    labelled, dev, test = (list(easy(5, seed)) for seed in (1, 2, 3))
+    respaced = replace(test[0], id="copy", text=test[0].text.upper() + " \n")
+    split = prepare(labelled=[*labelled, dev[0]], dev=dev, test=test, unlabelled=[respaced, *easy(2, 4, False)])
+    assert ids(split / corpora.TRAIN) == {document.id for document in labelled}
+    assert ids(corpora.unlabelled_shards(split)) == {"4-0", "4-1"}
+    summary = read_json(split / corpora.SUMMARY)
+    assert summary["left_out"] == 2 and "'copy'" in " ".join(summary["notices"])
+
+
+def test_model_output_among_the_labels_is_used_as_unlabelled(prepare):
+    (predicted,) = easy(1, 9)
+    predicted.relations[0].source = "model"
+    split = prepare(labelled=[*easy(3, 1), predicted], dev=[marked("[A:X] [B:X]", ("A", "new", "B"))])
+    assert ids(corpora.unlabelled_shards(split)) == {"9-0"} and "9-0" not in ids(split / corpora.TRAIN)
+    assert "count as missed: 1 (first: 'new')" in " ".join(read_json(split / corpora.SUMMARY)["notices"])
+
+
+def test_unusable_corpora_are_explained(prepare):
+    with pytest.raises(DureError, match="too few to split"):
+        prepare(labelled=easy(1, 1))
+    with pytest.raises(DureError, match=r"(?s)no gold relation left.*also in the dev set"):
+        prepare(labelled=easy(3, 1), dev=easy(3, 1))

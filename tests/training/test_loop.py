@@ -1,0 +1,105 @@
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import psutil
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from dure_core import DureError
+from dure_core.files import read_json
+from dure_core.model.saved import WEIGHTS
+from dure_core.selftrain import fitting
+from dure_core.settings import RankSettings, Settings
+from dure_core.training.loop import LOSS_FILE
+from dure_core.training.mix import Mix, suited_epochs
+from dure_core.training.shards import Shards, write_windows
+
+
+@pytest.fixture(scope="module")
+def job(trained, tmp_path_factory):
+    """A short round in which only some windows have x+ and x-, so that ranks get unlike examples."""
+    folder, labelled = tmp_path_factory.mktemp("ranked"), Shards([trained.job.labelled])
+    windows = [replace(w, prompt=w.tokens[:5], better=w.tokens[::-1], worse=w.tokens[:9]) for w in list(labelled)[:12]]
+    write_windows(folder, [windows])
+    training = replace(trained.job.training, precision="fp32", learning_rate=1e-3, batch_size=3)
+    return replace(trained.job, start=trained.model, pseudo=(folder,), steps=8, training=training)
+
+
+def losses(model):
+    return np.array(list(read_json(model / LOSS_FILE).values()))
+
+
+def interrupted(store, job, dev):
+    """Train with a stop part of the way. Returns the model, and the step at which it resumed."""
+
+    def stop(done, total):
+        sockets = [c for p in psutil.Process().children(recursive=True) for c in p.net_connections()]
+        assert {c.laddr.ip for c in sockets if c.status == "LISTEN"} <= {"127.0.0.1"}
+        if done == 3:
+            raise KeyboardInterrupt
+
+    job, seen = replace(job, ranks=replace(job.ranks, checkpoint_seconds=0)), []
+    with pytest.raises(KeyboardInterrupt):
+        fitting.train(store, job, dev, progress=stop)
+    return fitting.train(store, job, dev, progress=lambda done, total: seen.append(done)), seen[0]
+
+
+@pytest.mark.parametrize(
+    "ranks",
+    [
+        RankSettings(accumulation=2),
+        RankSettings(ranks=2, zero_stage=1),
+        RankSettings(ranks=2, zero_stage=2, offload=True),
+        RankSettings(ranks=2, zero_stage=3, accumulation=2),
+    ],
+    ids=["accumulation", "zero-1", "zero-2-offload", "zero-3-accumulation"],
+)
+def test_any_layout_has_the_loss_of_one_process_and_resumes(trained, job, ranks):
+    alone = fitting.train(trained.store, job, trained.dev)
+    model, resumed_at = interrupted(trained.store, replace(job, ranks=ranks), trained.dev)
+    assert resumed_at >= 3 and (losses(alone).max(1) > 0).all()
+    np.testing.assert_allclose(losses(model), losses(alone), rtol=2e-3, atol=1e-5)
+    torch.testing.assert_close(load_file(model / WEIGHTS), load_file(alone / WEIGHTS), atol=5e-4, rtol=0)
+
+
+def test_a_resumed_run_equals_an_unbroken_one_with_dropout(trained, job, tmp_path):
+    job = replace(job, training=replace(job.training, dropout=0.2, precision="auto", freeze_embeddings=True))
+    model, resumed_at = interrupted(tmp_path, job, trained.dev)
+    unbroken = fitting.train(trained.store, job, trained.dev)
+    assert resumed_at == 3 and (model / WEIGHTS).read_bytes() == (unbroken / WEIGHTS).read_bytes()
+    assert not list(tmp_path.glob("*.resume"))
+
+
+def test_the_paper_preset_trains(trained, backbone):
+    settings = Settings.of("paper", {"backbone": str(backbone), "window": 64, "epochs": 4})
+    model = fitting.train(
+        trained.store, fitting.base_job(trained.job.lexicon, trained.job.labelled, settings), trained.dev
+    )
+    classifier, generator, _ = losses(model)
+    assert classifier[-1] < classifier[0] and generator.all()
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(trained, job):
+    with pytest.raises(DureError, match="not finite"):
+        fitting.train(trained.store, replace(job, training=replace(job.training, learning_rate=1e30)), trained.dev)
+
+
+def test_a_round_sees_each_pseudo_window_once_and_keeps_the_labelled_share(job):
+    mix = Mix(
+        replace(
+            job,
+            pseudo=job.pseudo * 20,
+            steps=None,
+            labelled_share=0.25,
+            training=replace(job.training, epochs=1, batch_size=4),
+        )
+    )
+    counts = Counter(mix.batches.ravel().tolist())
+    assert counts == {window: 2 if window < 40 else 1 for window in range(280)}
+
+
+def test_small_corpora_get_more_passes_and_large_ones_more_steps():
+    epochs = np.array([suited_epochs(Settings.of("cpu").training, count) for count in (30, 400, 30_000)])
+    assert (np.diff(epochs) < 0).all() and (np.diff(epochs * [30, 400, 30_000]) > 0).all() and epochs[-1] >= 2
