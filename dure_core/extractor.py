@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dure_core.documents.corpus import in_blocks, parse_record
+from dure_core.documents.corpus import document_blocks, parse_record
 from dure_core.documents.document import Document, Relation
 from dure_core.documents.schema import Schema
 from dure_core.errors import Findings
@@ -40,7 +40,7 @@ class Extractor:
         model, findings = self._model, Findings()
         size = model.network.architecture.window
         checked = (_checked(given, number, findings) for number, given in enumerate(documents, 1))
-        for block in in_blocks(checked, _BLOCK_DOCUMENTS[model.device.type]):
+        for block in document_blocks(checked, _BLOCK_DOCUMENTS[model.device.type]):
             windows = model.windows(block)
             for number in sorted({w.document for w in windows if len(w.tokens) == size - 1}):
                 findings.notice(

@@ -4,9 +4,9 @@ import glob
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,6 +20,7 @@ from dure_core.files import create_text, files_under, json_line, whole
 T = TypeVar("T")
 Corpus = str | PathLike[str] | Sequence[str | PathLike[str]]
 log = logging.getLogger(__name__)
+_PAGE_CHARACTERS = 4000
 _JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -123,7 +124,18 @@ def write_documents(documents: Iterable[Document], path: str | PathLike[str], fo
     findings.log()
 
 
-def in_blocks(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while block := list(islice(remaining, size)):
+def in_blocks(items: Iterable[T], size: int, weigh: Callable[[T], int] = lambda item: 1) -> Iterator[list[T]]:
+    block, weight = list[T](), 0
+    for item in items:
+        block.append(item)
+        weight += weigh(item)
+        if weight >= size:
+            yield block
+            block, weight = [], 0
+    if block:
         yield block
+
+
+def document_blocks(documents: Iterable[Document], size: int) -> Iterator[list[Document]]:
+    """Blocks of `size` documents, or fewer if they are long, so that a block's memory is bounded."""
+    return in_blocks(documents, size, lambda document: 1 + len(document.text) // _PAGE_CHARACTERS)

@@ -72,7 +72,8 @@ def context_rows(batch: Batch) -> Tensor:
     """[pairs] each pair's row of context weights, which it shares with its reverse."""
     window, head, tail = batch.pairs
     high, low = torch.maximum(head, tail), torch.minimum(head, tail)
-    return window * (batch.entity_count * (batch.entity_count - 1) // 2) + high * (high - 1) // 2 + low
+    rows: Tensor = window * (batch.entity_count * (batch.entity_count - 1) // 2) + high * (high - 1) // 2 + low
+    return rows
 
 
 def _log_sum_exp(states: Tensor, members: Tensor, batch: Batch) -> Tensor:

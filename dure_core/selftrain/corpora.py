@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dure_core.documents.corpus import in_blocks, read_documents, scan, write_documents
+from dure_core.documents.corpus import document_blocks, read_documents, scan, write_documents
 from dure_core.documents.document import Document
 from dure_core.documents.schema import Schema
 from dure_core.errors import DureError, Findings
@@ -42,7 +42,7 @@ def prepare(out: Path, sources: Sources, settings: DataSettings) -> None:
         sorter = _Sorter(sources, settings.dev_share)
         for name, documents in ((TEST, sorter.test()), (DEV, sorter.dev()), (TRAIN, sorter.train())):
             write_documents(documents, out / name)
-        for number, block in enumerate(in_blocks(sorter.unlabelled(), settings.shard_size)):
+        for number, block in enumerate(document_blocks(sorter.unlabelled(), settings.shard_size)):
             write_documents(block, out / f"unlabelled-{number:06}.jsonl")
         left_out.writelines(map(json_line, sorter.left_out))
     sorter.refuse_unusable()

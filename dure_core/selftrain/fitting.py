@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dure_core.documents.corpus import in_blocks, read_documents
+from dure_core.documents.corpus import document_blocks, read_documents
 from dure_core.documents.document import Document
 from dure_core.errors import DureError
 from dure_core.evaluation import metrics
@@ -62,7 +62,7 @@ def train(out: Path, job: Job, dev: Path, *, device: str | None = None, progress
 def _calibrate(model: saved.Model, dev: Path) -> Calibration:
     margins, correct, gold_count = [], [], 0
     kinds = [relation.id for relation in model.schema.relations]
-    for block in in_blocks(read_documents(dev), 256):
+    for block in document_blocks(read_documents(dev), 256):
         windows = model.windows(block)
         found = score(model, windows, -np.inf, _CANDIDATES_A_PAIR).by_document(windows)
         gold = [metrics.triples_of(document, gold=True) for document in block]

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from dure_core.documents.corpus import in_blocks, read_documents
+from dure_core.documents.corpus import document_blocks, read_documents
 from dure_core.documents.schema import Schema
 from dure_core.errors import Findings
 from dure_core.evaluation.metrics import triples_of
@@ -39,18 +39,20 @@ def tokenise(out: Path, lexicon: Path, documents: Path, size: int) -> None:
     vocabulary, schema, findings = Vocabulary.load(lexicon), Schema.load(lexicon / SCHEMA), Findings()
 
     def blocks() -> Iterator[list[Window]]:
-        for number, block in enumerate(in_blocks(read_documents(documents), _BLOCK_DOCUMENTS)):
+        first = 0
+        for block in document_blocks(read_documents(documents), _BLOCK_DOCUMENTS):
             windows = to_windows(block, vocabulary, schema, size)
             reached: list[set[tuple[int, int, int]]] = [set() for _ in block]
             for w in windows:
                 reached[w.document].update(zip(w.entities[w.heads], w.entities[w.tails], w.relations, strict=True))
-                w.document += number * _BLOCK_DOCUMENTS
+                w.document += first
             for document, triples in zip(block, reached, strict=True):
                 findings.notice(
                     f"document {document.id!r}",
                     "triples that cannot be learnt, as they join an entity to itself or span more than a window",
                     len(triples_of(document, gold=True)) - len(triples),
                 )
+            first += len(block)
             yield windows
 
     write_windows(out, blocks())

@@ -9,7 +9,7 @@ import pandas as pd
 from great_expectations import expectations as expect
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
-from dure_core.documents.corpus import Corpus, in_blocks, scan
+from dure_core.documents.corpus import Corpus, document_blocks, scan
 from dure_core.documents.document import CAUSES, Document
 from dure_core.documents.schema import Schema
 from dure_core.errors import Findings
@@ -37,7 +37,7 @@ class Validator:
     def check(self, corpus: Corpus, findings: Findings, relations: bool = True) -> int:
         """Add a corpus's faults and notices to `findings`, and return how many documents it has."""
         names: list[tuple[str, str]] = []
-        for block in in_blocks(scan(corpus, findings), _BLOCK_DOCUMENTS):
+        for block in document_blocks(scan(corpus, findings), _BLOCK_DOCUMENTS):
             names += [(document.place, document.id) for document in block]
             for table, checks in self._suites(block, relations):
                 self._run(table, checks, findings)
