@@ -36,13 +36,14 @@ class TrainingSettings:
     epochs: float | None = _within(None, 0.001)
     epochs_at_400: float = _within(20.0, 0.001)
     batch_size: int = _within(4, 1)
-    learning_rate: float = _within(3e-4, 0)
+    learning_rate: float = _within(2e-4, 0)
     head_learning_rate: float = _within(1e-3, 0)
     warmup: float = _within(0.06, 0, 1)
     weight_decay: float = _within(0.01, 0)
     clip: float = _within(1.0, 1e-6)
     dropout: float = _within(0.1, 0, 0.9)
     attention_dropout: float = _within(0.1, 0, 0.9)
+    masking: float = _within(0.0, 0, 0.9)
     freeze_embeddings: bool = True
     loss: Literal["cross-entropy", "adaptive-threshold"] = "cross-entropy"
     precision: Literal["auto", "bf16", "fp32"] = "auto"
@@ -51,7 +52,7 @@ class TrainingSettings:
     generator_target: Literal["sentences", "document"] = "sentences"
     classifier_weight: float = _within(5.0, 0)
     generator_weight: float = _within(0.2, 0)
-    ranking_weight: float = _within(0.2, 0)
+    ranking_weight: float = _within(0.02, 0)
     ranking_margin: float = _within(0.3, 0)
     ranking_per_token: bool = True
 
@@ -75,8 +76,8 @@ class RoundSettings:
     round_epochs: float = _within(1.0, 0.001)
     round_steps: int | None = _within(None, 1)
     round_learning_rate: float | None = _within(None, 0)
-    round_dropout: float | None = _within(0.2, 0, 0.9)
-    labelled_share: float = _within(0.25, 0, 0.99)
+    round_masking: float = _within(0.2, 0, 0.9)
+    labelled_share: float = _within(0.4, 0, 0.99)
     label_softness: float = _within(0.5, 0, 2)
     triples: int | None = _within(None, 0)
     fluency_model: str | None = None
@@ -85,7 +86,7 @@ class RoundSettings:
 @dataclass(frozen=True)
 class SamplingSettings:
     samples: int = _within(8, 1, 256)
-    temperature: float = _within(0.5, 0.01)
+    temperature: float = _within(0.2, 0.01)
     top_p: float = _within(0.9, 0.01, 1)
     max_tokens: int = _within(128, 4, 4096)
 
@@ -113,7 +114,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "ranking_weight": 1,
         "ranking_per_token": False,
         "rounds": 5,
-        "round_dropout": None,
+        "round_masking": 0,
         "labelled_share": 0,
         "label_softness": 0,
         "temperature": 0.7,

@@ -38,7 +38,7 @@ def round_job(base: Job, number: int, start: Path, pseudo: Sequence[Path], setti
         seed=round_seed(training.seed, number),
         epochs=rounds.round_epochs,
         learning_rate=training.learning_rate if rounds.round_learning_rate is None else rounds.round_learning_rate,
-        dropout=training.dropout if rounds.round_dropout is None else rounds.round_dropout,
+        masking=rounds.round_masking,
     )
     share, steps = rounds.labelled_share, rounds.round_steps
     return replace(base, start=start, pseudo=tuple(pseudo), labelled_share=share, steps=steps, training=training)

@@ -1,7 +1,7 @@
 """The joint loss of a step (Eq. 3 and 4), in parts that add up to the same whole on any number of ranks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from dure_core.model.batch import Batch, ended, pair_targets
 from dure_core.model.losses import CLASSIFIER_LOSSES, ranking_loss
 from dure_core.model.network import Network
 from dure_core.model.prompts import Prompts, Tokens
+from dure_core.model.vocabulary import UNKNOWN
 from dure_core.model.windows import Window
 from dure_core.settings import TrainingSettings
 
@@ -45,6 +46,8 @@ class Objective(nn.Module):
                 chosen = (sources[n % len(sources)] for n in range(settings.generator_examples))
                 texts = [self._prompts.example(window, target, limit, rng) for window in chosen]
         tokens = sum(len(text) + 1 for _, text in texts)
+        if settings.masking:
+            windows = [_masked(window, settings.masking, rng) for window in windows]
         return Lesson(windows, texts, ranked, (pairs_per_step, max(1, tokens), len(windows)))
 
     def forward(self, lesson: Lesson, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -76,6 +79,13 @@ class Objective(nn.Module):
         first, count = len(lesson.texts), len(better)
         sides = compared[first : first + 2 * count].view(2, count)
         return [-likelihoods[:first].sum(), ranking_loss(sides[0], sides[1], self._settings.ranking_margin)]
+
+
+def _masked(window: Window, share: float, rng: np.random.Generator) -> Window:
+    """The window with a random share of its words hidden. A student that sees less cannot just copy its teacher."""
+    hidden = rng.random(len(window.tokens)) < share
+    hidden[window.opens] = hidden[window.closes[window.closes < len(hidden)]] = False
+    return replace(window, tokens=np.where(hidden, UNKNOWN, window.tokens))
 
 
 _PAIR = np.arange(2, dtype=np.int32)

@@ -43,9 +43,8 @@ def test_samples_are_read_judged_and_ranked(trained, monkeypatch):
     model = Model.load(trained.model, generator=True)
     star, say = [model.vocabulary.marker], model.vocabulary.tokens
     anna, rome = [*star, *say("Anna"), *star], [*star, *say("Rome"), *star]
-    right, wrong = (
-        [*anna, *say(verb), *rome, *say(". The file is number 12."), END] for verb in ("was born in", "works in")
-    )
+    rest = say(". The file is number 12.")
+    right, wrong = ([*anna, *say(verb), *rome, *rest, END] for verb in ("was born in", "works in"))
     texts = [[*anna, *star, END], right[:-1], [*anna, *say("in Rome"), END], [*star, *star, END], [END], wrong, right]
     monkeypatch.setattr(pseudo_text, "sample", lambda *_: [texts, texts[:5], [texts[0], right, right]])
     request = Request("Anna", "born in", "Rome", 1.0, "PER", "LOC")

@@ -23,7 +23,7 @@ def job(trained, tmp_path_factory):
     folder, labelled = tmp_path_factory.mktemp("ranked"), Shards([trained.job.labelled])
     windows = [replace(w, prompt=w.tokens[:5], better=w.tokens[::-1], worse=w.tokens[:9]) for w in list(labelled)[:12]]
     write_windows(folder, [windows])
-    training = replace(trained.job.training, precision="fp32", learning_rate=1e-3, batch_size=3)
+    training = replace(trained.job.training, precision="fp32", learning_rate=1e-3, batch_size=3, masking=0.2)
     return replace(trained.job, start=trained.model, pseudo=(folder,), steps=8, training=training)
 
 
