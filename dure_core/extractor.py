@@ -6,14 +6,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
 from dure_core.documents.corpus import document_blocks, parse_record
-from dure_core.documents.document import Document, Relation
+from dure_core.documents.document import Document
 from dure_core.documents.schema import Schema
 from dure_core.errors import Findings
 from dure_core.model.saved import Model
-from dure_core.model.scoring import Candidates, score
+from dure_core.model.scoring import Candidates, score, to_relations
 
 _BLOCK_DOCUMENTS = {"cpu": 256, "cuda": 2048}
 
@@ -53,20 +51,7 @@ class Extractor:
 
     def _with_relations(self, document: Document, found: Candidates) -> Document:
         entities = [replace(entity, name=document.name_of(entity)) for entity in document.entities or ()]
-        sentences = document.sentence_spans()
-        scores = self._model.calibration.probability(found.margins).round(4)
-        columns = found.heads, found.tails, found.relations, scores, np.sort(found.evidence)
-        relations = [
-            Relation(
-                entities[head].id,
-                entities[tail].id,
-                self.schema.relations[relation].id,
-                "model",
-                probability,
-                [sentences[number] for number in evidence if number >= 0],
-            )
-            for head, tail, relation, probability, evidence in zip(*(c.tolist() for c in columns), strict=True)
-        ]
+        relations = to_relations(self._model, document, found, "model")
         return replace(document, entities=entities, relations=relations, source="model")
 
 

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from dure_core.documents.document import Document, Relation
 from dure_core.documents.schema import Schema
 from dure_core.model.batch import Batch, by_length, padded
 from dure_core.model.classifier import context_rows
@@ -93,6 +94,18 @@ def score(
             found_margins.append(over[pairs, relations].cpu().numpy())
     table = np.concatenate(found)
     return Candidates(table[:, 0], table[:, 1], table[:, 2], table[:, 3], np.concatenate(found_margins), table[:, 4:])
+
+
+def to_relations(model: Model, document: Document, found: Candidates, source: str) -> list[Relation]:
+    """One document's candidates, with calibrated scores and evidence spans."""
+    entities, sentences, kinds = document.entities or [], document.sentence_spans(), model.schema.relations
+    scores = model.calibration.probability(found.margins).round(4)
+    columns = (c.tolist() for c in (found.heads, found.tails, found.relations, scores, np.sort(found.evidence)))
+    relations = []
+    for head, tail, kind, probability, evidence in zip(*columns, strict=True):
+        spans = [sentences[number] for number in evidence if number >= 0]
+        relations.append(Relation(entities[head].id, entities[tail].id, kinds[kind].id, source, probability, spans))
+    return relations
 
 
 def _allowed(schema: Schema, device: torch.device) -> Tensor | None:

@@ -37,8 +37,8 @@ def label(
 
 @step(version=1)
 def pseudo_label(out: Path, model: Path, shard: Path, softness: float, *, device: str | None = None) -> None:
-    teacher = resident_model(model, device)
-    windows, triples = label(teacher, list(Shards([shard])), softness)
+    with resident_model(model, device) as teacher:
+        windows, triples = label(teacher, list(Shards([shard])), softness)
     write_windows(out, [windows])
     counts = np.bincount(triples.relations, minlength=len(teacher.schema.relations)).tolist()
     write_json(out / COUNTS, dict(zip(teacher.schema.index, counts, strict=True)))

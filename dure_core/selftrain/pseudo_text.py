@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from dure_core.documents.corpus import in_blocks, write_documents
-from dure_core.documents.document import Document, Relation
+from dure_core.documents.document import Document
 from dure_core.files import read_json
 from dure_core.model.prompts import Prompts, Tokens
 from dure_core.model.sampler import sample
 from dure_core.model.saved import Model
-from dure_core.model.scoring import score
+from dure_core.model.scoring import score, to_relations
 from dure_core.model.vocabulary import END
+from dure_core.model.windows import Window
 from dure_core.selftrain.pseudo_labels import label
 from dure_core.selftrain.requests import Request
 from dure_core.selftrain.resident import resident_model
@@ -104,24 +105,25 @@ def pseudo_text(
     device: str | None = None,
 ) -> None:
     """Windows of each x+ with its x-, and every sample as a document."""
-    writer = resident_model(model, device)
-    groups = write_samples(writer, [Request(**record) for record in read_json(requests)], settings, seed)
-    chosen = [pair for pair in map(choose, groups) if pair]
+    with resident_model(model, device) as writer:
+        groups = write_samples(writer, [Request(**record) for record in read_json(requests)], settings, seed)
+        write_windows(out, [_teaching_windows(writer, [pair for pair in map(choose, groups) if pair], softness)])
+    shard = requests.stem.rpartition("-")[2]
+    named = ((f"synthetic-{shard}-{g}-{n}", s) for g, group in enumerate(groups) for n, s in enumerate(group))
+    write_documents((described(writer, s, name) for name, s in named), out / TEXTS)
+
+
+def _teaching_windows(model: Model, chosen: list[tuple[Sample, Sample | None]], softness: float) -> list[Window]:
+    """Label each x+, in its windows and in its document, and attach its x-."""
     # The types of the entities that a prompt does not name are unknown, so type constraints cannot apply.
-    windows, triples = label(writer, writer.windows([best.document for best, _ in chosen]), softness, False)
+    windows, triples = label(model, model.windows([best.document for best, _ in chosen]), softness, constrained=False)
     first_windows = {window.document: window for window in reversed(windows)}
     for number, ((best, worst), own) in enumerate(zip(chosen, triples.split(len(chosen)), strict=True)):
-        columns = own.heads, own.tails, own.relations, writer.calibration.probability(own.margins).round(4)
-        best.document.relations = [
-            Relation(f"e{head}", f"e{tail}", writer.schema.relations[relation].id, "synthetic", probability)
-            for head, tail, relation, probability in zip(*(c.tolist() for c in columns), strict=True)
-        ]
+        best.document.relations = to_relations(model, best.document, own, "synthetic")
         if worst:
             window, arrays = first_windows[number], (best.prompt, best.tokens, worst.tokens)
             window.prompt, window.better, window.worse = (np.array(tokens, np.int32) for tokens in arrays)
-    write_windows(out, [windows])
-    named = ((f"{requests.stem[-6:]}-{g}-{n}", s) for g, group in enumerate(groups) for n, s in enumerate(group))
-    write_documents((described(writer, s, f"synthetic-{name}") for name, s in named), out / TEXTS)
+    return windows
 
 
 def choose(ranked: list[Sample]) -> tuple[Sample, Sample | None] | None:

@@ -1,13 +1,24 @@
 """The model that a lasting worker keeps between shards."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
+
+import torch
 
 from dure_core.files import read_json
 from dure_core.model.saved import MANIFEST, Model
 
 
+@contextmanager
+def resident_model(folder: Path, device: str | None) -> Iterator[Model]:
+    """Afterwards the worker holds nothing else on its GPU, which training shares."""
+    yield _load(folder, device)
+    torch.cuda.empty_cache()
+
+
 @lru_cache(maxsize=1)
-def resident_model(folder: Path, device: str | None) -> Model:
+def _load(folder: Path, device: str | None) -> Model:
     """A step's folder never changes, so its name is enough to know the model by."""
     return Model.load(folder, device, generator=read_json(folder / MANIFEST)["architecture"]["generator"])

@@ -48,6 +48,12 @@ def test_an_inferred_schema_only_reports(tmp_path):
     assert not findings.faults and len(findings.notices) == 3
 
 
+def test_a_schema_inferred_from_nothing_still_checks(tmp_path):
+    write_documents(ODD[:1], tmp_path / "a")
+    Validator(Schema.infer([])).check(tmp_path / "a", findings := Findings())
+    assert not findings.faults and len(findings.notices) == 3
+
+
 @pytest.mark.parametrize("name", ["empty", "absent"])
 def test_no_documents_is_not_usable(dure, tmp_path, name):
     (tmp_path / "empty").touch()

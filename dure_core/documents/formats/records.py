@@ -43,7 +43,7 @@ def read_records(path: Path, findings: Findings) -> Iterator[tuple[str, Any]]:
     except UnicodeDecodeError as error:
         near = error.object[max(0, error.start - 20) : error.end + 20]
         findings.fault(str(path), f"it is not UTF-8 text (near {near!r}); save it as UTF-8")
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, ValueError, zlib.error) as error:
         findings.fault(str(path), f"it cannot be read: {error}")
     except RecursionError:
         findings.fault(str(path), "its JSON is nested too deeply")
@@ -52,7 +52,7 @@ def read_records(path: Path, findings: Findings) -> Iterator[tuple[str, Any]]:
 def _from_lines(lines: Iterator[tuple[int, str]], path: Path, findings: Findings) -> Iterator[tuple[str, Any]]:
     for number, line in lines:
         try:
-            yield f"{path}, line {number}", json.loads(line.rstrip())
+            yield f"{path}, line {number}", json.loads(line.rstrip().removeprefix("\ufeff"))  # of files joined by cat
         except json.JSONDecodeError as error:
             findings.fault(f"{path}, line {number}", _not_json(error))
 

@@ -122,7 +122,7 @@ class Validator:
 
 
 def _among(column: str, values: list[Any]) -> Any:
-    return expect.ExpectColumnValuesToBeInSet(column=column, value_set=values)
+    return expect.ExpectColumnValuesToBeInSet(column=column, value_set=values or [""])  # an empty set is refused
 
 
 def _mentions(block: list[Document]) -> tuple[pd.DataFrame, list[Check]]:

@@ -72,6 +72,8 @@ class _Training:
         self.schema = Schema.load(self._corpora / corpora.SCHEMA)
         self._data = read_json(self._corpora / corpora.SUMMARY)
         self._data["notices"] += read_json(validated / NOTICES) + read_json(labelled / NOTICES)
+        if unknown := sorted(set(order.frequent or ()) - self.schema.index.keys()):
+            self._data["notices"].append(f"--frequent names ids that the schema lacks: {', '.join(unknown)}")
         console.say("Documents: " + ", ".join(f"{n} {split}" for split, n in self._data["documents"].items()))
         for notice in self._data["notices"]:
             console.notice(notice)

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from filelock import FileLock
 
+from dure_core.errors import DureError
 from dure_flows.adapters.home import home
 from dure_flows.adapters.processes import free_port, server, watched
 
@@ -19,11 +20,21 @@ def orchestration() -> Iterator[None]:
         os.environ.update(running.enter_context(watched()))
         # A failure reaches the user as a message. Its traceback still goes to the flow run's log.
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-        if not os.environ.get("PREFECT_API_URL"):
+        if os.environ.get("PREFECT_API_URL"):
+            _check_reachable()
+        else:
             with FileLock(home("prefect") / "lock"):  # the first server creates the tables
                 running.enter_context(_private_server())
             running.callback(_flush_records)
         yield
+
+
+def _check_reachable() -> None:
+    from prefect.client.orchestration import get_client
+
+    with get_client(sync_client=True) as client:
+        if error := client.api_healthcheck():
+            raise DureError(f"The Prefect server that PREFECT_API_URL names does not answer: {error}")
 
 
 def _private_server() -> AbstractContextManager[object]:
