@@ -98,6 +98,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "epochs_at_400": 8,
         "learning_rate": 5e-4,
         "attention_dropout": 0,
+        "rounds": 1,
     },
     "paper": {
         "head": "atlop",

@@ -20,6 +20,8 @@ def orchestration() -> Iterator[None]:
         os.environ.update(running.enter_context(watched()))
         # A failure reaches the user as a message. Its traceback still goes to the flow run's log.
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+        # Python's resource tracker tidies up after a stopped worker, and need not warn that it did.
+        os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
         if os.environ.get("PREFECT_API_URL"):
             _check_reachable()
         else:
