@@ -72,6 +72,7 @@ def scan(corpus: Corpus, findings: Findings, labels: bool = True) -> Iterator[Do
     """Every document that has its format's shape. Spans and relation ends are not checked."""
     titles: Counter[str] = Counter()
     for path in corpus_files(corpus):
+        origin = ""
         for origin, record in read_records(path, findings):
             if document := parse_record(record, origin, findings, labels):
                 if docred.is_document(record):
@@ -80,6 +81,8 @@ def scan(corpus: Corpus, findings: Findings, labels: bool = True) -> Iterator[Do
                         findings.notice(document.place, 'repeated titles, told apart as "title #2"')
                         document.id += f" #{titles[document.id]}"
                 yield document
+        if not origin:
+            findings.notice(str(path), "files without documents")
 
 
 def read_documents(corpus: Corpus) -> Iterator[Document]:

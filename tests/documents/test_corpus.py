@@ -52,6 +52,7 @@ LINE = json.dumps(RECORD, ensure_ascii=False)
         json.dumps(RECORD, indent=2).encode(),
         json.dumps([RECORD], indent=2).encode(),
         LINE.replace('"start": 0', '"start": 0.0').encode(),
+        LINE.replace('"start": 0', '"start": "0"').replace('"PER"', '" PER "').encode(),
     ],
 )
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, content):

@@ -32,12 +32,12 @@ def parse(record: Any, notice: Callable[[str], None]) -> Document:
     def entity(part: Any) -> Entity:
         mentions = [mention(known(m, _MENTION_KEYS)) for m in optional(part, "mentions", list) or ()]
         names = optional(part, "kb_id", str), optional(part, "name", str)
-        return Entity(required(part, "id", str), required(part, "type", str), mentions, *names)
+        return Entity(required(part, "id", str), required(part, "type", str).strip(), mentions, *names)
 
     def relation(part: Any) -> Relation:
         head, tail, kind = (required(part, key, str) for key in ("head", "tail", "type"))
         score, evidence = optional(part, "score", float), _spans(part, "evidence", text)
-        return Relation(head, tail, kind, read_source(part, "source"), score, evidence)
+        return Relation(head, tail, kind.strip(), read_source(part, "source"), score, evidence)
 
     if (optional(record, "version", int) or VERSION) > VERSION:
         raise Malformed(f"its format version is {record['version']}, and this DuRE reads {VERSION}; upgrade")

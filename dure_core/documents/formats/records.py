@@ -15,6 +15,7 @@ from dure_core.errors import Findings
 
 T = TypeVar("T")
 _BETWEEN = re.compile(r"[\s,\[\]]*")
+_WHOLE = re.compile(r"-?\d{1,18}(\.0)?")
 _KINDS = {
     str: "a string",
     int: "a whole number",
@@ -85,9 +86,9 @@ def optional(record: Any, key: str, kind: type[T]) -> T | None:
     value = record.get(key)
     if value is None or type(value) is kind:
         return value
-    # Tools write ids as numbers, and whole numbers as 3.0.
-    if (type(value) is int and kind in (str, float)) or (type(value) is float and kind is int and value.is_integer()):
-        return kind(value)  # type: ignore[call-arg]
+    # Tools write ids as numbers, and whole numbers as 3.0 or "3".
+    if (type(value) is int and kind in (str, float)) or (kind is int and _WHOLE.fullmatch(str(value))):
+        return kind(int(str(value).partition(".")[0]))  # type: ignore[call-arg]
     raise Malformed(f'"{key}" must be {_KINDS[kind]}, not {_brief(value)}')
 
 
