@@ -3,13 +3,15 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from dure_core import Document, DureError, Extractor, read_documents
 from dure_core.documents.formats.jsonl import to_record
 from dure_core.documents.schema import RelationType, Schema
 from dure_core.files import read_json, write_json
-from dure_core.model.saved import MANIFEST, SCHEMA, WEIGHTS
+from dure_core.model import scoring
+from dure_core.model.saved import MANIFEST, SCHEMA, WEIGHTS, Model
 from tests.samples import easy, marked
 
 
@@ -54,6 +56,14 @@ def test_a_given_schema_limits_the_types(copy):
     write_json(copy / SCHEMA, Schema(relations).to_record())
     gold = list(easy(20, 7))
     assert triples(Extractor.load(copy).extract(gold)) == [[t for t in d if t[1] == "works in"] for d in triples(gold)]
+
+
+def test_scoring_can_keep_only_the_highest_margins(trained, monkeypatch):
+    monkeypatch.setitem(scoring._BATCH_TOKENS, "cpu", 64)
+    model = Model.load(trained.model)
+    windows = model.windows(list(easy(20, 7)))
+    everything, highest = (np.sort(scoring.score(model, windows, -np.inf, most).margins) for most in (None, 30))
+    assert len(everything) == 80 and highest.tolist() == everything[everything > everything[-31]].tolist()
 
 
 def test_bad_documents_are_named(trained):

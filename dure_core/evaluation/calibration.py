@@ -32,7 +32,7 @@ class Calibration:
             return cls()
         order = np.argsort(-margins)
         margins, correct = margins[order].astype(np.float64), correct[order]
-        below = np.append(margins[1:], margins[-1] - 1)
+        below = np.append(margins[1:], margins[-1] - 1e-4)  # nothing is known of what lies lower
         f1 = np.cumsum(correct) / (np.arange(1, len(margins) + 1) + gold_count)
         best = np.argmax(f1 * (margins > below))  # no threshold separates equal margins
         threshold = float(margins[best] + below[best]) / 2

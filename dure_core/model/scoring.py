@@ -61,10 +61,10 @@ def score(
     model: Model,
     windows: Sequence[Window],
     floor: float,
-    per_pair: int | None = None,
+    most: int | None = None,
     constrained: bool = True,
 ) -> Candidates:
-    """Every triple whose margin exceeds `floor`, or only each pair's `per_pair` best.
+    """Every triple whose margin exceeds `floor`, or only the `most` highest of them.
 
     With `constrained`, a given schema's head and tail types hold.
     """
@@ -72,6 +72,7 @@ def score(
     found = [np.zeros((0, 4 + EVIDENCE_SENTENCES), np.int32)]
     found_margins = [np.zeros(0, np.float32)]
     allowed = _allowed(model.schema, model.device) if constrained else None
+    highest = torch.zeros(0, device=model.device)
     with model.inference():
         for indices in by_length(windows, _BATCH_TOKENS[model.device.type]):
             chosen = [windows[index] for index in indices]
@@ -82,18 +83,20 @@ def score(
                 types = torch.from_numpy(padded([w.types for w in chosen], -1)).to(model.device)
                 head_types, tail_types = types[batch.pairs[0], batch.pairs[1:]]
                 over = over.masked_fill(~(allowed[0, head_types] & allowed[1, tail_types]), -torch.inf)
-            kept = over > floor
-            if per_pair is not None and per_pair < over.shape[1]:
-                kept &= over >= over.topk(per_pair).values[:, -1:]
-            pairs, relations = torch.where(kept)
+            if most is not None:
+                highest = torch.cat([highest, over[over > floor]])
+                if len(highest) > most:
+                    highest = highest.topk(most + 1).values
+                    floor = float(highest[-1])
+            pairs, relations = torch.where(over > floor)
             distinct, repeats = pairs.unique_consecutive(return_inverse=True)
             evidence = _evidence(weights, batch, chosen, distinct)[repeats]
             rows = torch.cat([batch.pairs[:, pairs].T, relations[:, None], evidence], 1).int().cpu().numpy()
             rows[:, 0] = np.array(indices)[rows[:, 0]]
             found.append(rows)
             found_margins.append(over[pairs, relations].cpu().numpy())
-    table = np.concatenate(found)
-    return Candidates(table[:, 0], table[:, 1], table[:, 2], table[:, 3], np.concatenate(found_margins), table[:, 4:])
+    table, over_all = np.concatenate(found), np.concatenate(found_margins)
+    return Candidates(table[:, 0], table[:, 1], table[:, 2], table[:, 3], over_all, table[:, 4:])[over_all > floor]
 
 
 def to_relations(model: Model, document: Document, found: Candidates, source: str) -> list[Relation]:

@@ -24,7 +24,8 @@ from dure_core.training.launch import launch
 from dure_core.training.shards import Shards
 
 METRICS = "metrics.json"
-_CANDIDATES_A_PAIR = 4
+# A threshold that passes more than this many times the gold triples cannot reach an F1 of 0.1.
+_CANDIDATES_A_TRIPLE = 20
 
 
 def base_job(lexicon: Path, labelled: Path, settings: Settings) -> Job:
@@ -64,8 +65,9 @@ def _calibrate(model: saved.Model, dev: Path) -> Calibration:
     kinds = [relation.id for relation in model.schema.relations]
     for block in document_blocks(read_documents(dev), 256):
         windows = model.windows(block)
-        found = score(model, windows, -np.inf, _CANDIDATES_A_PAIR).by_document(windows)
         gold = [metrics.triples_of(document, gold=True) for document in block]
+        most = _CANDIDATES_A_TRIPLE * max(len(block), sum(map(len, gold)))
+        found = score(model, windows, -np.inf, most).by_document(windows)
         columns = (column.tolist() for column in (found.groups, found.heads, found.tails, found.relations))
         correct.append(np.fromiter(((h, t, kinds[r]) in gold[d] for d, h, t, r in zip(*columns, strict=True)), bool))
         margins.append(found.margins)
