@@ -3,7 +3,8 @@
 import difflib
 import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 SHOWN_FAULTS = 200
@@ -11,6 +12,20 @@ SHOWN_FAULTS = 200
 
 class DureError(Exception):
     """A fault whose message is all that the user needs: no traceback is shown for it."""
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """A full disk becomes a message, whichever library met it and however that library reports it."""
+    try:
+        yield
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause:
+            if "No space left on device" in str(cause) or "database or disk is full" in str(cause):
+                raise DureError("The disk is full. Free some space, as with `dure prune`, and run again.") from error
+            cause = cause.__cause__ or cause.__context__
+        raise
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:

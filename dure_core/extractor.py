@@ -37,8 +37,7 @@ class Extractor:
         """Like `extract`, for a corpus that does not fit in memory."""
         model, findings = self._model, Findings()
         size = model.network.architecture.window
-        checked = (_checked(given, number, findings) for number, given in enumerate(documents, 1))
-        for block in document_blocks(checked, _BLOCK_DOCUMENTS[model.device.type]):
+        for block in document_blocks(_sound(documents, findings), _BLOCK_DOCUMENTS[model.device.type]):
             windows = model.windows(block)
             for number in sorted({w.document for w in windows if len(w.tokens) == size - 1}):
                 findings.notice(
@@ -55,12 +54,18 @@ class Extractor:
         return replace(document, entities=entities, relations=relations, source="model")
 
 
-def _checked(given: Document | Mapping[str, Any], number: int, findings: Findings) -> Document:
-    """The document without its relations, which extraction ignores."""
+def checked_input(given: Document | Mapping[str, Any], number: int, findings: Findings) -> Document | None:
+    """The document without its relations, which extraction ignores. Its faults go to `findings`."""
     document = given if isinstance(given, Document) else parse_record(given, f"input {number}", findings, False)
     if document:
         for cause in document.input_faults():
             findings.fault(document.place, cause)
-    findings.raise_faults()
-    assert document
-    return replace(document, relations=None)
+    return document and replace(document, relations=None)
+
+
+def _sound(documents: Iterable[Document | Mapping[str, Any]], findings: Findings) -> Iterator[Document]:
+    for number, given in enumerate(documents, 1):
+        document = checked_input(given, number, findings)
+        findings.raise_faults()
+        assert document
+        yield document

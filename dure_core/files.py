@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
+from dure_core.errors import DureError
+
 
 @contextmanager
 def whole(path: Path) -> Iterator[Path]:
@@ -74,3 +76,19 @@ def write_json(path: Path, value: object) -> None:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
+
+
+def read_versioned(path: Path, version: int) -> dict[str, Any]:
+    return versioned(path.read_bytes(), version, path)
+
+
+def versioned(data: bytes, version: int, place: object) -> dict[str, Any]:
+    """A stored JSON object whose format this release can read."""
+    try:
+        record: dict[str, Any] = json.loads(data)
+        newer = record["version"] > version
+    except (ValueError, KeyError, TypeError) as error:
+        raise DureError(f"{place} is damaged ({error!r})") from None
+    if newer:
+        raise DureError(f"{place}: its format version is {record['version']}, and this DuRE reads {version}; upgrade")
+    return record

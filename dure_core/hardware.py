@@ -3,11 +3,16 @@
 import ctypes
 import os
 import platform
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from typing import TypeVar
 
 import torch
 
 from dure_core.errors import DureError
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def devices() -> list[str]:
@@ -34,6 +39,27 @@ def uses_bf16(device: torch.device, precision: str = "auto") -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def out_of_memory(error: BaseException) -> bool:
+    """Torch has a class for a GPU's failure, and only a message for the CPU's."""
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error)
+
+
+def shrinking(work: Callable[[Sequence[T]], R], batch: Sequence[T]) -> Iterator[R]:
+    """The result for a batch or, if memory runs out, for each of its halves."""
+    results = []
+    try:
+        results.append(work(batch))
+    except (RuntimeError, MemoryError) as error:
+        if not out_of_memory(error):
+            raise
+        if len(batch) == 1:
+            raise DureError("The device has too little memory, even for a batch of one.") from error
+    yield from results
+    if not results:  # outside the handler, whose traceback holds the failed batch's tensors
+        for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
+            yield from shrinking(work, half)
 
 
 @cache

@@ -20,6 +20,8 @@ def _within(default: Any, low: float, high: float = math.inf, *, names_output: b
 @dataclass(frozen=True)
 class DataSettings:
     dev_share: float = _within(0.15, 0.01, 0.9)
+    test_share: float = _within(0.1, 0, 0.5)
+    test_from: int = _within(500, 1)
     shard_size: int = _within(512, 1)
 
 
@@ -35,6 +37,7 @@ class TrainingSettings:
     seed: int = _within(0, 0, 2**31)
     epochs: float | None = _within(None, 0.001)
     epochs_at_400: float = _within(20.0, 0.001)
+    warm_share: float = _within(0.5, 0.001, 1)
     batch_size: int = _within(4, 1)
     learning_rate: float = _within(2e-4, 0)
     head_learning_rate: float = _within(1e-3, 0)

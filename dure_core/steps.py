@@ -12,53 +12,48 @@ from functools import wraps
 from pathlib import Path
 from typing import Concatenate, ParamSpec
 
-from filelock import FileLock
-
-from dure_core.files import files_under, fingerprint, publish, read_json, remove, write_json
+from dure_core.files import files_under, fingerprint, read_json, remove
+from dure_core.store import RECORD, Store
 
 P = ParamSpec("P")
-RECORD = "step.json"
 
 
 def step(
     version: int,
-) -> Callable[[Callable[Concatenate[Path, P], None]], Callable[Concatenate[Path, P], Path]]:
+) -> Callable[[Callable[Concatenate[Path, P], None]], Callable[Concatenate[Store, P], Path]]:
     """Turn `work(out, *inputs, **how)` into `work(store, *inputs, **how) -> folder`.
 
     Positional arguments name the output. Keyword arguments say how to run (device, progress) and do not.
     Raise `version` whenever the same inputs would give another output.
     """
 
-    def decorate(work: Callable[Concatenate[Path, P], None]) -> Callable[Concatenate[Path, P], Path]:
+    def decorate(work: Callable[Concatenate[Path, P], None]) -> Callable[Concatenate[Store, P], Path]:
         @wraps(work)
-        def run(store: Path, /, *inputs: P.args, **how: P.kwargs) -> Path:
-            done = store / f"{work.__name__}-{digest([version, inputs], store)}"
-            (store / "locks").mkdir(parents=True, exist_ok=True)
-            with FileLock(store / "locks" / done.name):
-                if not done.exists():
-                    out, began = done.with_suffix(".partial"), time.monotonic()
-                    remove(out)
-                    out.mkdir()
+        def run(store: Store, /, *inputs: P.args, **how: P.kwargs) -> Path:
+            name = f"{work.__name__}-{digest([version, inputs], store)}"
+            with store.lock(name):
+                if store.holds(store.root / name):
+                    store.renew(name)
+                    return store.root / name
+                store.need(inputs)
+                out, began = store.root / f"{name}.partial", time.monotonic()
+                remove(out)
+                out.mkdir()
+                try:
                     work(out, *inputs, **how)
-                    write_json(out / RECORD, {"version": version, "seconds": time.monotonic() - began})
-                    publish(out, done)
-                remove(resume_folder(done))
-            return done
+                    return store.keep(out, name, version=version, seconds=time.monotonic() - began)
+                finally:
+                    remove(out)
 
         return run
 
     return decorate
 
 
-def digest(inputs: object, store: Path) -> str:
+def digest(inputs: object, store: Store) -> str:
     """A hash of settings and files. A step's output counts by its name, and any other file by its content."""
-    key = json.dumps(inputs, sort_keys=True, default=lambda value: _identity(value, store))
+    key = json.dumps(inputs, sort_keys=True, default=lambda value: _identity(value, store.root))
     return hashlib.sha256(key.encode()).hexdigest()[:16]
-
-
-def resume_folder(out: Path) -> Path:
-    """Where a step keeps what must outlive a failed attempt. It is removed once the step is done."""
-    return out.with_suffix(".resume")
 
 
 def seconds(folder: Path) -> float:
@@ -66,10 +61,10 @@ def seconds(folder: Path) -> float:
     return float(read_json(folder / RECORD)["seconds"])
 
 
-def _identity(value: object, store: Path) -> object:
+def _identity(value: object, root: Path) -> object:
     if isinstance(value, Path):
-        if value.is_relative_to(store):
-            return value.relative_to(store).as_posix()
+        if value.is_relative_to(root):
+            return value.relative_to(root).as_posix()
         return [value.name, fingerprint(files_under(value))]
     if dataclasses.is_dataclass(value):
         return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.compare}

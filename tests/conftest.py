@@ -11,6 +11,7 @@ from dure_core.documents.schema import RelationType, Schema
 from dure_core.model.pretrained import pretrained_vocabulary
 from dure_core.selftrain import corpora, fitting, tokenising
 from dure_core.settings import Settings
+from dure_core.store import Store
 from dure_flows.cli.main import main
 from tests.samples import easy
 
@@ -71,12 +72,12 @@ def quick(backbone):
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory, data, quick):
     """The base training of the tiny model, with the steps that led to it."""
-    store, settings = tmp_path_factory.mktemp("steps"), Settings.of("cpu", quick)
+    store, settings = Store(tmp_path_factory.mktemp("steps")), Settings.of("cpu", quick)
     sources = corpora.Sources(*([data / f"{name}.jsonl"] for name in ("labelled", "dev", "unlabelled", "test")), None)
     split = corpora.prepare(store, sources, settings.data)
     lexicon = tokenising.lexicon(store, settings.model, split / corpora.SCHEMA)
     labelled = tokenising.tokenise(store, lexicon, split / corpora.TRAIN, settings.model.window)
-    job, dev = fitting.base_job(lexicon, labelled, settings), split / corpora.DEV
+    job, dev = fitting.base_job(store, lexicon, labelled, settings), split / corpora.DEV
     model = fitting.train(store, job, dev)
     return SimpleNamespace(store=store, settings=settings, split=split, job=job, dev=dev, model=model)
 

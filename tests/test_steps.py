@@ -1,10 +1,11 @@
 import pytest
 
 from dure_core.steps import step
+from dure_core.store import Store
 
 
 def test_a_step_runs_once_for_the_same_inputs_and_appears_whole(tmp_path):
-    calls, source, store = [], tmp_path / "source", tmp_path / "steps"
+    calls, source, store = [], tmp_path / "source", Store(tmp_path / "steps")
 
     def work(out, file, setting, *, fail=False):
         calls.append(setting)

@@ -20,8 +20,7 @@ from dure_core.files import create_text, files_under, json_line, whole
 T = TypeVar("T")
 Corpus = str | PathLike[str] | Sequence[str | PathLike[str]]
 log = logging.getLogger(__name__)
-_PAGE_CHARACTERS = 4000
-_JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
+JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -42,9 +41,9 @@ def corpus_files(corpus: Corpus) -> list[Path]:
 
 def _in_folder(folder: Path) -> list[Path]:
     visible = [f for f in files_under(folder) if not any(p[0] == "." for p in f.relative_to(folder).parts)]
-    if others := [file for file in visible if not _JSON_NAME.search(file.name)]:
+    if others := [file for file in visible if not JSON_NAME.search(file.name)]:
         log.warning("files not named .json or .jsonl, skipped: %d (first: %s)", len(others), others[0])
-    return [file for file in visible if _JSON_NAME.search(file.name)]
+    return [file for file in visible if JSON_NAME.search(file.name)]
 
 
 def parse_record(record: Any, origin: str, findings: Findings, labels: bool = True) -> Document | None:
@@ -75,14 +74,19 @@ def scan(corpus: Corpus, findings: Findings, labels: bool = True) -> Iterator[Do
         origin = ""
         for origin, record in read_records(path, findings):
             if document := parse_record(record, origin, findings, labels):
-                if docred.is_document(record):
-                    titles[document.id] += 1
-                    if titles[document.id] > 1:
-                        findings.notice(document.place, 'repeated titles, told apart as "title #2"')
-                        document.id += f" #{titles[document.id]}"
+                tell_apart(document, record, titles, findings)
                 yield document
         if not origin:
             findings.notice(str(path), "files without documents")
+
+
+def tell_apart(document: Document, record: Any, titles: Counter[str], findings: Findings) -> None:
+    """A DocRED title is not an id, and may repeat."""
+    if docred.is_document(record):
+        titles[document.id] += 1
+        if titles[document.id] > 1:
+            findings.notice(document.place, 'repeated titles, told apart as "title #2"')
+            document.id += f" #{titles[document.id]}"
 
 
 def read_documents(corpus: Corpus) -> Iterator[Document]:
@@ -141,4 +145,4 @@ def in_blocks(items: Iterable[T], size: int, weigh: Callable[[T], int] = lambda 
 
 def document_blocks(documents: Iterable[Document], size: int) -> Iterator[list[Document]]:
     """Blocks of `size` documents, or fewer if they are long, so that a block's memory is bounded."""
-    return in_blocks(documents, size, lambda document: 1 + len(document.text) // _PAGE_CHARACTERS)
+    return in_blocks(documents, size, lambda document: document.pages)

@@ -12,6 +12,7 @@ from dure_core.documents.sentences import Span, find_sentences
 GOLD_SOURCES = ("human", "rule")
 SOURCES = (*GOLD_SOURCES, "model", "synthetic")
 MAX_CHARACTERS = 2_000_000
+_PAGE_CHARACTERS = 4000
 CAUSES = {
     "no entities": 'it has no "entities" list; DuRE needs the entities and their mentions to be given',
     "repeated entity": "entity id {entity!r} is used more than once",
@@ -67,6 +68,11 @@ class Document:
     def place(self) -> str:
         """The file, line and document, for messages."""
         return f"{self.origin}, document {self.id!r}" if self.origin else f"document {self.id!r}"
+
+    @property
+    def pages(self) -> int:
+        """How many ordinary documents it weighs as."""
+        return 1 + len(self.text) // _PAGE_CHARACTERS
 
     @property
     def gold(self) -> list[Relation] | None:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, Self
@@ -57,7 +57,7 @@ def evaluate(
         _tally(document, predicted, training or TrainingFacts(), tallies)
     if frequent is None:
         counts = training.counts if training else {kind: tally["gold"] for kind, tally in tallies.items()}
-        frequent = sorted(counts, key=lambda kind: (-counts[kind], kind))[:FREQUENT_COUNT]
+        frequent = commonest(counts)
     common = sum((tally for kind, tally in tallies.items() if kind in frequent), Counter[str]())
     rare = sum((tally for kind, tally in tallies.items() if kind not in frequent), Counter[str]())
     return {
@@ -67,6 +67,10 @@ def evaluate(
         "frequent": list(frequent),
         "per_relation": {kind: _scores(tallies[kind]) for kind in sorted(tallies)},
     }
+
+
+def commonest(counts: Mapping[str, int]) -> list[str]:
+    return sorted(counts, key=lambda kind: (-counts[kind], kind))[:FREQUENT_COUNT]
 
 
 def _tally(

@@ -30,13 +30,13 @@ def from_hub(kind: str, name: str | Path, **options: Any) -> Any:
 
 
 def pretrained_vocabulary(backbone: str | Path) -> Vocabulary:
-    _shape(backbone)
+    pretrained_shape(backbone)
     return Vocabulary.from_t5(from_hub("AutoTokenizer", backbone).backend_tokenizer)
 
 
 def pretrained_network(backbone: str | Path, head: str, relation_count: int, window: int, generator: bool) -> Network:
     """A network with the backbone's weights and a new classifier."""
-    shape = _shape(backbone)
+    shape = pretrained_shape(backbone)
     original = from_hub("T5ForConditionalGeneration", backbone, dtype=torch.float32, use_safetensors=True)
     with torch.device("meta"):
         network = Network(Architecture(shape, head, relation_count, window, generator))
@@ -46,7 +46,7 @@ def pretrained_network(backbone: str | Path, head: str, relation_count: int, win
     return network
 
 
-def _shape(backbone: str | Path) -> Shape:
+def pretrained_shape(backbone: str | Path) -> Shape:
     c = from_hub("AutoConfig", backbone)
     if c.model_type != "t5" or c.feed_forward_proj != "gated-gelu":
         raise DureError(f"The backbone {backbone} is not a Flan-T5 or T5 v1.1 model.")

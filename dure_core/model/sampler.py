@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from dure_core.hardware import shrinking
 from dure_core.model.batch import ended
 from dure_core.model.decoder import Cache
 from dure_core.model.prompts import Tokens
@@ -27,11 +28,14 @@ def sample(
     random = torch.Generator(model.device).manual_seed(seed)
     size = max(1, _BATCH_TOKENS[model.device.type] // (settings.samples * settings.max_tokens))
     texts: list[Tokens] = []
+
+    def decoded(rows: Sequence[int]) -> Tensor:
+        return _decode(model, [prompts[n] for n in rows], [temperatures[n] for n in rows], settings, random)
+
     with model.inference():
         for first in range(0, len(prompts), size):
-            part = slice(first, first + size)
-            grid = _decode(model, prompts[part], temperatures[part], settings, random)
-            texts += [[token for token in row if token != PAD] for row in grid.tolist()]
+            for grid in shrinking(decoded, range(len(prompts))[first : first + size]):
+                texts += [[token for token in row if token != PAD] for row in grid.tolist()]
     return [texts[first : first + settings.samples] for first in range(0, len(texts), settings.samples)]
 
 

@@ -15,7 +15,7 @@ from dure_core.documents.document import Document
 from dure_core.documents.schema import Schema
 from dure_core.errors import DureError
 from dure_core.evaluation.calibration import Calibration
-from dure_core.files import read_json, write_json
+from dure_core.files import read_json, read_versioned, write_json
 from dure_core.hardware import choose_device, uses_bf16
 from dure_core.model.layers import Shape
 from dure_core.model.network import Architecture, Network
@@ -62,15 +62,15 @@ class Model:
         return to_windows(documents, self.vocabulary, self.schema, self.network.architecture.window)
 
 
+def load_architecture(folder: Path) -> Architecture:
+    with _reading(folder):
+        stored = read_versioned(folder / MANIFEST, VERSION)["architecture"]
+        return Architecture(**stored | {"shape": Shape(**stored["shape"])})
+
+
 def load_network(folder: Path, generator: bool) -> Network:
     """The network in fp32 on the CPU."""
-    manifest = read_json(folder / MANIFEST)
-    if manifest["version"] > VERSION:
-        raise DureError(
-            f"{folder}: its format version is {manifest['version']}, and this DuRE reads {VERSION}; upgrade"
-        )
-    stored = manifest["architecture"]
-    architecture = Architecture(**stored | {"shape": Shape(**stored["shape"])})
+    architecture = load_architecture(folder)
     if generator and not architecture.generator:
         raise DureError(f"{folder} has no generator. Train with rounds=1 or more, or with generator=true.")
     with torch.device("meta"):

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from dure_core.documents.document import Document, Relation
 from dure_core.documents.schema import Schema
+from dure_core.hardware import shrinking
 from dure_core.model.batch import Batch, by_length, padded
 from dure_core.model.classifier import context_rows
 from dure_core.model.losses import margins
@@ -73,28 +74,35 @@ def score(
     found_margins = [np.zeros(0, np.float32)]
     allowed = _allowed(model.schema, model.device) if constrained else None
     highest = torch.zeros(0, device=model.device)
+
+    def scored(indices: Sequence[int]) -> tuple[Ints, Floats]:
+        nonlocal floor, highest
+        chosen = [windows[index] for index in indices]
+        batch = Batch.of(chosen, model.device)
+        logits, weights = model.network.classify(batch)
+        over = margins(logits)
+        if allowed is not None:
+            types = torch.from_numpy(padded([w.types for w in chosen], -1)).to(model.device)
+            head_types, tail_types = types[batch.pairs[0], batch.pairs[1:]]
+            over = over.masked_fill(~(allowed[0, head_types] & allowed[1, tail_types]), -torch.inf)
+        best, least = highest, floor
+        if most is not None and len(best := torch.cat([highest, over[over > floor]])) > most:
+            best = best.topk(most + 1).values
+            least = float(best[-1])
+        pairs, relations = torch.where(over > least)
+        distinct, repeats = pairs.unique_consecutive(return_inverse=True)
+        evidence = _evidence(weights, batch, chosen, distinct)[repeats]
+        rows = torch.cat([batch.pairs[:, pairs].T, relations[:, None], evidence], 1).int().cpu().numpy()
+        rows[:, 0] = np.array(indices)[rows[:, 0]]
+        values = over[pairs, relations].cpu().numpy()
+        highest, floor = best, least  # last, because a batch that runs out of memory is done again
+        return rows, values
+
     with model.inference():
         for indices in by_length(windows, _BATCH_TOKENS[model.device.type]):
-            chosen = [windows[index] for index in indices]
-            batch = Batch.of(chosen, model.device)
-            logits, weights = model.network.classify(batch)
-            over = margins(logits)
-            if allowed is not None:
-                types = torch.from_numpy(padded([w.types for w in chosen], -1)).to(model.device)
-                head_types, tail_types = types[batch.pairs[0], batch.pairs[1:]]
-                over = over.masked_fill(~(allowed[0, head_types] & allowed[1, tail_types]), -torch.inf)
-            if most is not None:
-                highest = torch.cat([highest, over[over > floor]])
-                if len(highest) > most:
-                    highest = highest.topk(most + 1).values
-                    floor = float(highest[-1])
-            pairs, relations = torch.where(over > floor)
-            distinct, repeats = pairs.unique_consecutive(return_inverse=True)
-            evidence = _evidence(weights, batch, chosen, distinct)[repeats]
-            rows = torch.cat([batch.pairs[:, pairs].T, relations[:, None], evidence], 1).int().cpu().numpy()
-            rows[:, 0] = np.array(indices)[rows[:, 0]]
-            found.append(rows)
-            found_margins.append(over[pairs, relations].cpu().numpy())
+            for rows, values in shrinking(scored, indices):
+                found.append(rows)
+                found_margins.append(values)
     table, over_all = np.concatenate(found), np.concatenate(found_margins)
     return Candidates(table[:, 0], table[:, 1], table[:, 2], table[:, 3], over_all, table[:, 4:])[over_all > floor]
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 from dure_core.documents.corpus import document_blocks, read_documents, scan, write_documents
@@ -10,11 +11,11 @@ from dure_core.documents.document import Document
 from dure_core.documents.schema import Schema
 from dure_core.errors import DureError, Findings
 from dure_core.files import create_text, fingerprint, json_line, write_json
+from dure_core.selftrain.holdout import DEV, SEEN, TEST, Seen
 from dure_core.settings import DataSettings
 from dure_core.steps import step
 
-TRAIN, DEV, TEST = "train.jsonl", "dev.jsonl", "test.jsonl"
-SCHEMA, SUMMARY, LEFT_OUT = "schema.json", "summary.json", "left-out.jsonl"
+TRAIN, SCHEMA, SUMMARY, LEFT_OUT = "train.jsonl", "schema.json", "summary.json", "left-out.jsonl"
 
 
 @dataclass(frozen=True)
@@ -24,32 +25,45 @@ class Sources:
     unlabelled: list[Path]
     test: list[Path]
     schema: Path | None
+    seen: Path | None = None
+    """What the model that training starts from has seen."""
 
 
 def falls_to_dev(document: Document, share: float) -> bool:
     """Decided by the text alone, so a document keeps its side however the corpus grows."""
-    return int.from_bytes(document.content_hash()[:4]) < share * 2**32
+    return _position(document.content_hash()) < share
+
+
+def _position(content: bytes) -> float:
+    """Dev takes the lowest positions, and the promotion set the highest."""
+    return int.from_bytes(content[:4]) / 2**32
+
+
+def _has(files: list[Path], count: int) -> bool:
+    labelled = (document for document in scan(files, Findings()) if document.gold is not None)
+    return any(islice(labelled, count - 1, count))
 
 
 def unlabelled_shards(corpora: Path) -> list[Path]:
     return sorted(corpora.glob("unlabelled-*.jsonl"))
 
 
-@step(version=1)
+@step(version=2)
 def prepare(out: Path, sources: Sources, settings: DataSettings) -> None:
     """The sources must have passed validation."""
     with create_text(out / LEFT_OUT) as left_out:
-        sorter = _Sorter(sources, settings.dev_share)
+        sorter = _Sorter(sources, settings)
         for name, documents in ((TEST, sorter.test()), (DEV, sorter.dev()), (TRAIN, sorter.train())):
             write_documents(documents, out / name)
         for number, block in enumerate(document_blocks(sorter.unlabelled(), settings.shard_size)):
             write_documents(block, out / f"unlabelled-{number:06}.jsonl")
         left_out.writelines(map(json_line, sorter.left_out))
     sorter.refuse_unusable()
+    sorter.seen.save(out / SEEN)
     schema = Schema.load(sources.schema) if sources.schema else Schema.infer(read_documents(out / TRAIN))
     write_json(out / SCHEMA, schema.to_record())
     sorter.notice_untaught()
-    given = {role: files for role, files in vars(sources).items() if files and role != "schema"}
+    given = {role: files for role, files in vars(sources).items() if files and isinstance(files, list)}
     summary = {
         "documents": {role: sorter.documents[role] for role in ("train", "dev", "test", "unlabelled")},
         "fingerprints": {role: fingerprint(files) for role, files in given.items()},
@@ -62,8 +76,12 @@ def prepare(out: Path, sources: Sources, settings: DataSettings) -> None:
 class _Sorter:
     """Streams each split. Test goes first and then dev, because later splits give way to earlier ones."""
 
-    def __init__(self, sources: Sources, dev_share: float) -> None:
-        self._sources, self._dev_share = sources, dev_share
+    def __init__(self, sources: Sources, settings: DataSettings) -> None:
+        self._sources = sources
+        self._inherited = Seen.load(sources.seen) if sources.seen else Seen()
+        self.seen = Seen(set(self._inherited.trained), set(self._inherited.tuned), bool(sources.test))
+        self._dev_share = 0.0 if sources.dev else settings.dev_share
+        self._test_share = settings.test_share if not sources.test and _has(sources.labelled, settings.test_from) else 0
         self._held_out: dict[bytes, tuple[str, str]] = {}
         self._triples: dict[str, Counter[str]] = defaultdict(Counter)
         self.documents: Counter[str] = Counter()
@@ -71,16 +89,17 @@ class _Sorter:
         self.left_out: list[dict[str, str]] = []
 
     def test(self) -> Iterator[Document]:
+        if self._test_share:
+            return self._admit("test", self._labelled(self._sources.labelled, "labelled", side="test"))
         return self._admit("test", self._labelled(self._sources.test, "test"))
 
     def dev(self) -> Iterator[Document]:
         if self._sources.dev:
             return self._admit("dev", self._labelled(self._sources.dev, "dev"))
-        return self._admit("dev", self._labelled(self._sources.labelled, "labelled", dev_side=True))
+        return self._admit("dev", self._labelled(self._sources.labelled, "labelled", side="dev"))
 
     def train(self) -> Iterator[Document]:
-        side = None if self._sources.dev else False
-        return self._admit("train", self._labelled(self._sources.labelled, "labelled", dev_side=side))
+        return self._admit("train", self._labelled(self._sources.labelled, "labelled", side="train"))
 
     def unlabelled(self) -> Iterator[Document]:
         def documents() -> Iterator[Document]:
@@ -113,9 +132,20 @@ class _Sorter:
         if self._sources.test and not self.documents["test"]:
             raise DureError(f"The test corpus has no labelled document.{notices}")
 
-    def _labelled(self, files: list[Path], role: str, dev_side: bool | None = None) -> Iterator[Document]:
+    def _side(self, document: Document) -> str:
+        """Labels that an ancestor has learnt from cannot measure its descendant."""
+        content = document.content_hash()
+        if content in self._inherited.trained:
+            return "train"
+        if falls_to_dev(document, self._dev_share):
+            return "dev"
+        return (
+            "test" if _position(content) >= 1 - self._test_share and content not in self._inherited.tuned else "train"
+        )
+
+    def _labelled(self, files: list[Path], role: str, side: str | None = None) -> Iterator[Document]:
         for document in scan(files, Findings()):
-            if dev_side is not None and falls_to_dev(document, self._dev_share) != dev_side:
+            if side and self._side(document) != side:
                 continue
             if (gold := document.gold) is None:
                 fate = "used as unlabelled" if role == "labelled" else "left out"
@@ -135,6 +165,10 @@ class _Sorter:
                 continue
             if split in ("dev", "test"):
                 self._held_out[content] = split, document.id
+            if split in ("train", "dev"):
+                (self.seen.trained if split == "train" else self.seen.tuned).add(content)
+            if split in ("dev", "test") and content in self._inherited.trained:
+                self.findings.notice(document.place, f"{split} documents that the starting model was trained on")
             self.documents[split] += 1
             self._triples[split].update(r.type for r in document.relations or () if r.head != r.tail)
             yield document

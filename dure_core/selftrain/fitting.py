@@ -1,35 +1,37 @@
 """Training a round's model, fitting its threshold on dev, and scoring it."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from dure_core.documents.corpus import document_blocks, read_documents
+from dure_core.documents.corpus import read_documents
 from dure_core.documents.document import Document
 from dure_core.errors import DureError
 from dure_core.evaluation import metrics
-from dure_core.evaluation.calibration import Calibration
 from dure_core.extractor import Extractor
 from dure_core.files import write_json
-from dure_core.model import saved, vocabulary
-from dure_core.model.scoring import score
 from dure_core.progress import Progress, unwatched
+from dure_core.selftrain.inheritance import initial
 from dure_core.settings import Settings
-from dure_core.steps import resume_folder, step
+from dure_core.steps import digest, step
+from dure_core.store import RECORD, Store
+from dure_core.training.checkpoints import Checkpoints
 from dure_core.training.job import Job
-from dure_core.training.launch import launch
+from dure_core.training.launch import Placement, launch, on_this_machine
 from dure_core.training.shards import Shards
 
 METRICS = "metrics.json"
-# A threshold that passes more than this many times the gold triples cannot reach an F1 of 0.1.
-_CANDIDATES_A_TRIPLE = 20
 
 
-def base_job(lexicon: Path, labelled: Path, settings: Settings) -> Job:
-    return Job(lexicon, labelled, None, (), 0.0, None, settings.model, settings.training, settings.ranks)
+def base_job(store: Store, lexicon: Path, labelled: Path, settings: Settings, parent: Path | None = None) -> Job:
+    training = settings.training
+    start = initial(store, lexicon, settings.model, bool(training.generator), training.seed, parent)
+    if parent:
+        training = replace(training, epochs_at_400=training.epochs_at_400 * training.warm_share)
+    return Job(lexicon, labelled, start, (), 0.0, None, training, settings.ranks)
 
 
 def round_job(base: Job, number: int, start: Path, pseudo: Sequence[Path], settings: Settings) -> Job:
@@ -49,30 +51,23 @@ def round_seed(seed: int, number: int) -> int:
     return int(np.random.SeedSequence([seed, number]).generate_state(1)[0])
 
 
-@step(version=1)
-def train(out: Path, job: Job, dev: Path, *, device: str | None = None, progress: Progress = unwatched) -> None:
+def train(
+    store: Store, job: Job, dev: Path, *, place: Placement = on_this_machine, progress: Progress = unwatched
+) -> Path:
     """A saved model, calibrated on dev."""
+    checkpoints = Checkpoints(store, f"checkpoint-{digest([job, dev], store)}.")
+    model = trained(store, job, dev, run=lambda: launch(job, dev, checkpoints, place, progress))
+    checkpoints.clear()
+    return model
+
+
+@step(version=1)
+def trained(out: Path, job: Job, dev: Path, *, run: Callable[[], Path]) -> None:
     if not Shards([job.labelled]):
         raise DureError("No labelled document has two entities within one window. Raise the setting window.")
-    launch(job, out, resume_folder(out), device, progress)
-    for name in (vocabulary.FILE, saved.SCHEMA):
-        shutil.copyfile(job.lexicon / name, out / name)
-    saved.save_calibration(out, _calibrate(saved.Model.load(out, device), dev))
-
-
-def _calibrate(model: saved.Model, dev: Path) -> Calibration:
-    margins, correct, gold_count = [], [], 0
-    kinds = [relation.id for relation in model.schema.relations]
-    for block in document_blocks(read_documents(dev), 256):
-        windows = model.windows(block)
-        gold = [metrics.triples_of(document, gold=True) for document in block]
-        most = _CANDIDATES_A_TRIPLE * max(len(block), sum(map(len, gold)))
-        found = score(model, windows, -np.inf, most).by_document(windows)
-        columns = (column.tolist() for column in (found.groups, found.heads, found.tails, found.relations))
-        correct.append(np.fromiter(((h, t, kinds[r]) in gold[d] for d, h, t, r in zip(*columns, strict=True)), bool))
-        margins.append(found.margins)
-        gold_count += sum(map(len, gold))
-    return Calibration.fit(np.concatenate(margins), np.concatenate(correct), gold_count)
+    for file in run().iterdir():
+        if file.name != RECORD:
+            shutil.copyfile(file, out / file.name)
 
 
 @step(version=1)

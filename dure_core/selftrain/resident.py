@@ -7,8 +7,7 @@ from pathlib import Path
 
 import torch
 
-from dure_core.files import read_json
-from dure_core.model.saved import MANIFEST, Model
+from dure_core.model.saved import Model, load_architecture
 
 
 @contextmanager
@@ -21,4 +20,4 @@ def resident_model(folder: Path, device: str | None) -> Iterator[Model]:
 @lru_cache(maxsize=1)
 def _load(folder: Path, device: str | None) -> Model:
     """A step's folder never changes, so its name is enough to know the model by."""
-    return Model.load(folder, device, generator=read_json(folder / MANIFEST)["architecture"]["generator"])
+    return Model.load(folder, device, generator=load_architecture(folder).generator)

@@ -2,7 +2,7 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from dure_core.files import read_json, whole, write_json
 from dure_core.model import saved, vocabulary
 from dure_core.selftrain.card import model_card
 from dure_core.selftrain.corpora import LEFT_OUT
+from dure_core.selftrain.holdout import DEV, HOLDOUT, SEEN, TEST
 from dure_core.selftrain.pseudo_labels import COUNTS
 from dure_core.selftrain.pseudo_text import TEXTS
 from dure_core.settings import Settings
@@ -90,25 +91,26 @@ def review_texts(out: Path, shards: Sequence[Path], fluency_model: str | None) -
     write_json(out / _QUALITY, quality | ({"perplexity": perplexity(texts, fluency_model)} if fluency_model else {}))
 
 
-def claim(out: Path) -> None:
+def claim(exists: Callable[[str], bool], out: str) -> None:
     """Refuse, before any work, a folder in which the result would replace files that DuRE did not write."""
-    out.mkdir(parents=True, exist_ok=True)
-    if not (out / MODEL / saved.MANIFEST).exists():
-        for name in (MODEL, ROUNDS, REPORT, LEFT_OUT):
-            if (out / name).exists():
-                raise DureError(f"{out / name} exists and would be replaced. Name another output folder.")
+    signs = dict.fromkeys((MODEL, ROUNDS, REPORT, LEFT_OUT), f"{MODEL}/{saved.MANIFEST}") | {
+        HOLDOUT: f"{HOLDOUT}/{SEEN}"
+    }
+    for name, sign in signs.items():
+        if exists(name) and not exists(sign):
+            raise DureError(f"{out}/{name} exists and would be replaced. Name another output folder.")
 
 
 def package(
     out: Path,
     rounds: Sequence[Round],
+    chosen: Round,
     test: Path | None,
     corpora: Path,
     data: dict[str, Any],
     settings: Settings,
 ) -> dict[str, Any]:
-    """Write the best round's model, each round's texts and the report, which is also returned."""
-    chosen = best(rounds)
+    """Write the chosen round's model, each round's texts, the holdout and the report, which is also returned."""
     report = {
         "version": VERSION,
         "chosen": chosen.number,
@@ -128,6 +130,10 @@ def package(
         for result in rounds:
             if result.texts_file:
                 shutil.copyfile(result.texts_file, folder / f"round-{result.number}-synthetic.jsonl")
+    with whole(out / HOLDOUT) as folder:
+        folder.mkdir()
+        for name in (DEV, TEST, SEEN):
+            shutil.copyfile(corpora / name, folder / name)
     with whole(out / LEFT_OUT) as scratch:
         shutil.copyfile(corpora / LEFT_OUT, scratch)
     with whole(out / REPORT) as scratch:

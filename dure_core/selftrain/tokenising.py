@@ -15,13 +15,14 @@ from dure_core.model.vocabulary import Vocabulary
 from dure_core.model.windows import Window, to_windows
 from dure_core.settings import ModelSettings
 from dure_core.steps import step
+from dure_core.store import Store
 from dure_core.training.shards import write_windows
 
 NOTICES = "notices.json"
 _BLOCK_DOCUMENTS = 512
 
 
-def lexicon(store: Path, settings: ModelSettings, schema: Path) -> Path:
+def lexicon(store: Store, settings: ModelSettings, schema: Path) -> Path:
     """The tokenizer and the schema, which every model of a run shares."""
     # A backbone in a folder counts by its content, so that new weights there are never taken for the old.
     folder = Path(settings.backbone)

@@ -1,13 +1,15 @@
 """What the training loop asks of an optimiser, and the answer for one process."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from dure_core.files import whole
 from dure_core.training.objective import Lesson, Objective
+
+_STATE = "state.pt"
 
 
 class Engine(Protocol):
@@ -20,10 +22,11 @@ class Engine(Protocol):
     def total(self, values: Tensor) -> Tensor:
         """The sum over all ranks."""
 
-    def save(self, path: Path) -> None:
-        """Write a checkpoint that appears whole."""
+    def save(self, folder: Path) -> None:
+        """Write this rank's part of a checkpoint."""
 
-    def load(self, path: Path) -> None: ...
+    def load(self, parts: Sequence[Path]) -> None:
+        """Go on from every rank's part."""
 
     def weights(self) -> dict[str, Tensor]:
         """The network's weights on the CPU. Every rank calls this; the first one gets them."""
@@ -50,12 +53,12 @@ class PlainEngine:
     def total(self, values: Tensor) -> Tensor:
         return values
 
-    def save(self, path: Path) -> None:
-        with whole(path) as scratch:
-            torch.save({"weights": self._trained, "optimizer": self._optimizer.state_dict()}, scratch)
+    def save(self, folder: Path) -> None:
+        with (folder / _STATE).open("wb") as stream:  # given a path, torch would hide why a write failed
+            torch.save({"weights": self._trained, "optimizer": self._optimizer.state_dict()}, stream)
 
-    def load(self, path: Path) -> None:
-        state = torch.load(path, map_location="cpu", weights_only=True)
+    def load(self, parts: Sequence[Path]) -> None:
+        state = torch.load(parts[0] / _STATE, map_location="cpu", weights_only=True)
         self._objective.load_state_dict(state["weights"], strict=False)
         self._optimizer.load_state_dict(state["optimizer"])
 

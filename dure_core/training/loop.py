@@ -1,6 +1,7 @@
 """The one training loop: base training and rounds, one process or many."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,15 +9,15 @@ import torch
 
 from dure_core.documents.schema import Schema
 from dure_core.errors import DureError
-from dure_core.files import read_json, remove, whole, write_json
+from dure_core.files import read_json, write_json
 from dure_core.hardware import uses_bf16
 from dure_core.model import saved
 from dure_core.model.network import Network
-from dure_core.model.pretrained import pretrained_network
 from dure_core.model.prompts import Prompts
 from dure_core.model.vocabulary import Vocabulary
 from dure_core.progress import Progress
 from dure_core.settings import TrainingSettings
+from dure_core.training.checkpoints import Checkpoints
 from dure_core.training.engine import Engine, PlainEngine
 from dure_core.training.job import Job
 from dure_core.training.mix import Mix
@@ -25,16 +26,16 @@ from dure_core.training.objective import LOSSES, Objective
 LOSS_FILE = "losses.json"
 
 
-def run(job: Job, out: Path, checkpoints: Path, device: torch.device, progress: Progress) -> None:
-    """Train from the last checkpoint, if there is one, and write the weights and each step's losses."""
+def run(job: Job, out: Path, checkpoints: Checkpoints, device: torch.device, progress: Progress) -> None:
+    """Train from the last checkpoint, if there is one. The first rank writes the weights and each step's losses."""
     settings, mix = job.training, Mix(job)
     schema = Schema.load(job.lexicon / saved.SCHEMA)
-    network = _network(job, len(schema.relations)).to(device)
+    network = _network(job).to(device)
     prompts = Prompts(Vocabulary.load(job.lexicon), schema)
     objective = Objective(network, prompts, settings, uses_bf16(device, settings.precision))
     optimizer = _optimizer(network, settings)
     engine = _engine(job, objective, optimizer, device)
-    losses = _resume(engine, checkpoints)
+    losses = _resume(engine, checkpoints.start)
     steps, parts, saved_at = len(mix.batches), job.ranks.accumulation, time.monotonic()
     progress(len(losses), steps)
     for step in range(len(losses), steps):
@@ -61,13 +62,9 @@ def run(job: Job, out: Path, checkpoints: Path, device: torch.device, progress: 
         write_json(out / LOSS_FILE, dict(zip(LOSSES, zip(*losses, strict=True), strict=True)))
 
 
-def _network(job: Job, relation_count: int) -> Network:
-    settings, model, generator = job.training, job.model, bool(job.training.generator)
-    torch.manual_seed(settings.seed)
-    if job.start:
-        network = saved.load_network(job.start, generator)
-    else:
-        network = pretrained_network(model.backbone, model.head, relation_count, model.window, generator)
+def _network(job: Job) -> Network:
+    settings = job.training
+    network = saved.load_network(job.start, bool(settings.generator))
     network.set_dropout(settings.dropout, settings.attention_dropout)
     if settings.freeze_embeddings:
         network.freeze_embeddings()
@@ -97,20 +94,16 @@ def _rate(step: int, steps: int, warmup: float) -> float:
     return min(1.0, (step + 1) / rising, (steps - step) / max(1.0, steps - rising))
 
 
-def _checkpoint(engine: Engine, folder: Path, losses: list[list[float]]) -> None:
-    """The list of losses is written last, and its length names the checkpoint that counts."""
-    state = folder / f"step-{len(losses)}"
-    engine.save(state)
-    if engine.rank == 0:
-        with whole(folder / LOSS_FILE) as scratch:
-            write_json(scratch, losses)
-        for older in {*folder.glob("step-*"), *folder.glob(".*.partial.*")} - {state}:
-            remove(older)
+def _checkpoint(engine: Engine, checkpoints: Checkpoints, losses: list[list[float]]) -> None:
+    with checkpoints.part(len(losses), engine.rank) as folder:
+        engine.save(folder)
+        write_json(folder / LOSS_FILE, losses)
+    engine.total(torch.zeros(1)).item()  # the older checkpoint stays until every rank has stored its part
+    checkpoints.drop_others(len(losses), engine.rank)
 
 
-def _resume(engine: Engine, folder: Path) -> list[list[float]]:
-    if not (folder / LOSS_FILE).exists():
+def _resume(engine: Engine, parts: Sequence[Path]) -> list[list[float]]:
+    if not parts:
         return []
-    losses: list[list[float]] = read_json(folder / LOSS_FILE)
-    engine.load(folder / f"step-{len(losses)}")
-    return losses
+    engine.load(parts)
+    return list(read_json(parts[0] / LOSS_FILE))

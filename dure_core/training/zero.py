@@ -1,16 +1,18 @@
 """The training engine on DeepSpeed ZeRO. Weights stay in fp32; the objective applies autocast itself."""
 
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import deepspeed
 import torch
 from torch import Tensor, distributed
 
-from dure_core.files import publish, remove
 from dure_core.settings import RankSettings
 from dure_core.training.objective import Lesson, Objective
 
 DEFAULT_STAGE = 2
+_TAG = "state"
 _BUCKET = 20_000_000  # elements; DeepSpeed's default reserves 2 GB a bucket
 
 
@@ -57,18 +59,16 @@ class ZeroEngine:
         distributed.all_reduce(values)
         return values
 
-    def save(self, path: Path) -> None:
-        scratch = path.with_name(".partial")
-        if self.rank == 0:
-            remove(scratch)
-        distributed.barrier()
-        self._engine.save_checkpoint(str(scratch), tag="state")
-        distributed.barrier()
-        if self.rank == 0:
-            publish(scratch, path)
+    def save(self, folder: Path) -> None:
+        (folder / _TAG).mkdir()
+        self._engine.save_checkpoint(str(folder), tag=_TAG, save_latest=False)
 
-    def load(self, path: Path) -> None:
-        self._engine.load_checkpoint(str(path), tag="state")
+    def load(self, parts: Sequence[Path]) -> None:
+        with tempfile.TemporaryDirectory() as merged:  # DeepSpeed expects all ranks' files side by side
+            Path(merged, _TAG).mkdir()
+            for file in (file for part in parts for file in (part / _TAG).iterdir()):
+                Path(merged, _TAG, file.name).symlink_to(file.resolve())
+            self._engine.load_checkpoint(merged, tag=_TAG)
 
     def weights(self) -> dict[str, Tensor]:
         weights = {}

@@ -11,7 +11,7 @@ from dure_core import read_documents
 from dure_core.documents.schema import RelationType, Schema
 from dure_flows.adapters import datasets
 from dure_flows.adapters.console import printable
-from dure_flows.adapters.tracking import metric_names
+from dure_flows.adapters.tracking.runs import metric_names
 
 
 @pytest.mark.parametrize("format", ["jsonl", "docred"])
@@ -46,6 +46,7 @@ def test_convert_never_replaces_its_input(dure, data):
 )
 def test_mistakes_get_a_message(dure, data, tmp_path, arguments, cause):
     (tmp_path / "model").mkdir()
+    (tmp_path / "model/notes.txt").write_text("mine")
     result = dure(*(data / "dev.jsonl" if word == "DEV" else word for word in arguments.split()))
     assert result.code == 1 and cause in result.err
 

@@ -60,7 +60,7 @@ def run(tmp_path_factory, data, quick):
     steps = folder / "home/steps"
 
     with start(folder, *arguments) as process:
-        wait_until(lambda: list(steps.glob("train-*.resume/losses.json")))
+        wait_until(lambda: list(steps.glob("checkpoint-*.step*-rank0/step.json")))
         os.killpg(process.pid, signal.SIGINT)
         interrupted = SimpleNamespace(err=process.communicate(timeout=60)[1], code=process.returncode)
     wait_until(lambda: not strays(folder), 10)
@@ -70,7 +70,7 @@ def run(tmp_path_factory, data, quick):
         assert len(strays(folder)) >= 3  # the flow, its server and a worker
         process.kill()
     wait_until(lambda: not strays(folder), 10)
-    finished = {path: path.stat().st_mtime_ns for path in steps.glob("*-????????????????/step.json")}
+    finished = {path: path.read_text() for path in steps.glob("*-????????????????/step.json")}
 
     with start(folder, *arguments) as process:
         out, err = process.communicate(timeout=300)
@@ -83,8 +83,8 @@ def run(tmp_path_factory, data, quick):
 
 def test_it_resumes_without_redoing_work(run, trained):
     assert run.interrupted.code == 130 and "resume" in run.interrupted.err and "Traceback" not in run.interrupted.err
-    assert run.finished == {path: path.stat().st_mtime_ns for path in run.finished}
-    (base,) = (path.parent for path in run.finished if path.parent.name.startswith("train-"))
+    assert run.finished == {path: path.read_text() for path in run.finished}
+    (base,) = (path.parent for path in run.finished if path.parent.name.startswith("trained-"))
     assert (base / WEIGHTS).read_bytes() == (trained.model / WEIGHTS).read_bytes()
 
 
@@ -155,10 +155,10 @@ def test_ui_serves_the_runs_on_loopback(run):
 
 def test_a_bad_corpus_stops_before_training(run, data):
     record = to_record(next(read_documents(data / "dev.jsonl"))) | {"id": "short", "text": "Ada"}
-    bad, before = write_lines(run.folder / "bad.jsonl", record), set(run.steps.glob("train-*"))
+    bad, before = write_lines(run.folder / "bad.jsonl", record), set(run.steps.glob("trained-*"))
     with start(
         run.folder, "train", "--labelled", data / "labelled.jsonl", "--unlabelled", bad, "--out", "b"
     ) as process:
         err = process.communicate(timeout=120)[1]
     assert process.returncode == 1 and "bad.jsonl, line 1, document 'short'" in err and "Traceback" not in err
-    assert set(run.steps.glob("train-*")) == before
+    assert set(run.steps.glob("trained-*")) == before

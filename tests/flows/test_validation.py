@@ -8,7 +8,7 @@ from dure_core import write_documents
 from dure_core.documents.formats.jsonl import to_record
 from dure_core.documents.schema import Schema
 from dure_core.errors import Findings
-from dure_flows.adapters.expectations import Validator
+from dure_flows.adapters.expectations.validator import Validator
 from tests.samples import DEMO, documents, easy, marked, write_lines
 
 SCHEMA = {

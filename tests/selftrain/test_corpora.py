@@ -6,6 +6,7 @@ from dure_core import DureError, read_documents, write_documents
 from dure_core.files import read_json
 from dure_core.selftrain import corpora
 from dure_core.settings import DataSettings
+from dure_core.store import Store
 from tests.samples import easy, marked
 
 
@@ -15,7 +16,7 @@ def prepare(tmp_path):
         for role, documents in given.items():
             write_documents(documents, tmp_path / role)
         files = ([tmp_path / role] * (role in given) for role in ("labelled", "dev", "unlabelled", "test"))
-        return corpora.prepare(tmp_path / "steps", corpora.Sources(*files, None), DataSettings())
+        return corpora.prepare(Store(tmp_path / "steps"), corpora.Sources(*files, None), DataSettings())
 
     return run
 

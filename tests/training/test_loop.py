@@ -12,6 +12,7 @@ from dure_core.files import read_json
 from dure_core.model.saved import WEIGHTS
 from dure_core.selftrain import fitting
 from dure_core.settings import RankSettings, Settings
+from dure_core.store import Store
 from dure_core.training.loop import LOSS_FILE
 from dure_core.training.mix import Mix, suited_epochs
 from dure_core.training.shards import Shards, write_windows
@@ -66,16 +67,16 @@ def test_any_layout_has_the_loss_of_one_process_and_resumes(trained, job, ranks)
 
 def test_a_resumed_run_equals_an_unbroken_one_with_dropout(trained, job, tmp_path):
     job = replace(job, training=replace(job.training, dropout=0.2, precision="auto", freeze_embeddings=True))
-    model, resumed_at = interrupted(tmp_path, job, trained.dev)
+    model, resumed_at = interrupted(Store(tmp_path), job, trained.dev)
     unbroken = fitting.train(trained.store, job, trained.dev)
     assert resumed_at == 3 and (model / WEIGHTS).read_bytes() == (unbroken / WEIGHTS).read_bytes()
-    assert not list(tmp_path.glob("*.resume"))
+    assert not list(tmp_path.glob("checkpoint-*"))
 
 
 def test_the_paper_preset_trains(trained, backbone):
     settings = Settings.of("paper", {"backbone": str(backbone), "window": 64, "epochs": 4})
     model = fitting.train(
-        trained.store, fitting.base_job(trained.job.lexicon, trained.job.labelled, settings), trained.dev
+        trained.store, fitting.base_job(trained.store, trained.job.lexicon, trained.job.labelled, settings), trained.dev
     )
     classifier, generator, _ = losses(model)
     assert classifier[-1] < classifier[0] and generator.all()

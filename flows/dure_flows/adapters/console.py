@@ -3,7 +3,7 @@
 import logging
 import re
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 
@@ -13,10 +13,12 @@ from rich.console import Console
 from rich.table import Table
 
 from dure_core.progress import Progress
+from dure_flows.adapters.home import s3_copies
 
 _errors = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _LOG_SECONDS = 20
+_listeners: list[Callable[[str], None]] = []
 
 
 def printable(text: str) -> str:
@@ -24,8 +26,25 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def as_given(message: str) -> str:
+    """The message with each local copy of an S3 object called by its address."""
+    return message.replace(f"{s3_copies()}/", "s3://")
+
+
 def say(message: str) -> None:
-    _errors.print(printable(message))
+    text = printable(as_given(message))
+    _errors.print(text)
+    for listener in _listeners:
+        listener(text)
+
+
+@contextmanager
+def copied_to(listener: Callable[[str], None]) -> Iterator[None]:
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
 
 
 def notice(message: str) -> None:

@@ -19,17 +19,21 @@ import psutil
 
 from dure_core.errors import DureError
 
-_MARK = "DURE_OWNER"
+_MARK = "DURE_OWNER_"
 _START_SECONDS = 180
 
 
 @contextmanager
-def watched() -> Iterator[dict[str, str]]:
-    """Yield the environment variables that tie a process and its descendants to this block."""
+def watching() -> Iterator[None]:
+    """Every process started in this block ends with it. Blocks may nest: a process bears the mark of each."""
     token = secrets.token_hex(8)
     command, quiet = [sys.executable, "-P", "-m", __name__, token], subprocess.DEVNULL
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True):
-        yield {_MARK: token}
+        os.environ[_MARK + token] = "1"
+        try:
+            yield
+        finally:
+            del os.environ[_MARK + token]
 
 
 def free_port(wanted: int = 0) -> int:
@@ -78,7 +82,7 @@ def _marked(token: str) -> list[psutil.Process]:
     return [
         process
         for process in psutil.process_iter(["environ", "cmdline"], ad_value=None)
-        if (process.info["environ"] or {}).get(_MARK) == token
+        if _MARK + token in (process.info["environ"] or ())
         and "multiprocessing.resource_tracker" not in " ".join(process.info["cmdline"] or ())
     ]
 

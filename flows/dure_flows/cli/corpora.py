@@ -5,11 +5,11 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from dure_core.documents.corpus import corpus_files, read_documents, write_documents
+from dure_core.documents.corpus import read_documents, write_documents
 from dure_core.documents.schema import Schema
 from dure_core.errors import DureError, Findings
 from dure_core.evaluation import metrics, predictions
-from dure_flows.adapters import console
+from dure_flows.adapters import console, storage
 
 _SCORES = {
     "precision": "Precision",
@@ -31,29 +31,30 @@ def print_scores(scores: dict[str, float]) -> None:
     console.print_table(list(_SCORES.values()), [[percent(scores[key]) for key in _SCORES]])
 
 
-def inputs_apart_from(out: Path, corpus: list[str]) -> list[Path]:
+def inputs_apart_from(address: str, corpus: list[str]) -> list[Path]:
     """The corpus's files, none of which the output may replace."""
-    files = corpus_files(corpus)
+    files, out = storage.corpus(corpus), storage.place(address).copy_path()
     if out.exists() and any(map(out.samefile, files)):
-        raise DureError(f"{out} is one of the inputs and would be lost. Name another output file.")
+        raise DureError(f"{address} is one of the inputs and would be lost. Name another output file.")
     return files
 
 
 def validate(options: Namespace) -> None:
-    from dure_flows.adapters.expectations import Validator
+    from dure_flows.adapters.expectations.validator import Validator
 
-    validator, findings, total = Validator(options.schema and Schema.load(options.schema)), Findings(), 0
+    validator, findings, total = Validator(options.schema and Schema.load(storage.local(options.schema))), Findings(), 0
     for corpus in options.corpora:
         faults = findings.fault_count
         try:
-            total += (count := validator.check(corpus, findings))
+            total += (count := validator.check(storage.local(corpus), findings))
             if not count and faults == findings.fault_count:
                 findings.fault(corpus, "it holds no documents")
         except DureError as error:
             findings.fault(corpus, str(error).removeprefix(f"{corpus}: "))
     if options.json:
         counts = {"usable": not findings.fault_count, "documents": total, "fault_count": findings.fault_count}
-        print(json.dumps(counts | {"faults": findings.faults, "notices": findings.notices}))
+        lists = {key: list(map(console.as_given, getattr(findings, key))) for key in ("faults", "notices")}
+        print(json.dumps(counts | lists))
         sys.exit(1 if findings.fault_count else 0)
     for notice in findings.notices:
         console.notice(notice)
@@ -62,13 +63,15 @@ def validate(options: Namespace) -> None:
 
 
 def convert(options: Namespace) -> None:
-    write_documents(read_documents(inputs_apart_from(options.out, options.corpus)), options.out, options.format)
+    with storage.output(options.out) as out:
+        write_documents(read_documents(inputs_apart_from(options.out, options.corpus)), out, options.format)
     console.say(f"Wrote {options.out}")
 
 
 def evaluate(options: Namespace) -> None:
-    training = metrics.TrainingFacts.of(read_documents(options.train)) if options.train else None
-    scores = metrics.evaluate(predictions.match(options.gold, options.predictions), training, options.frequent)
+    training = metrics.TrainingFacts.of(read_documents(storage.corpus(options.train))) if options.train else None
+    matched = predictions.match(storage.local(options.gold), storage.local(options.predictions))
+    scores = metrics.evaluate(matched, training, options.frequent)
     if training is None:
         console.notice("without --train, Ign F1 equals F1")
     if unknown := sorted(set(options.frequent or ()) - scores["per_relation"].keys()):

@@ -2,15 +2,30 @@
 
 import argparse
 import importlib
+import math
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
-from dure_core.errors import DureError
+from dure_core.errors import DureError, explained
 
-_CORPUS = "a file, folder or glob of DocRED JSON or JSON Lines, gzipped or not"
-_MODEL = "a model folder, models:/NAME/VERSION or models:/NAME@ALIAS"
+_CORPUS = "a file, folder, glob or s3:// prefix of DocRED JSON or JSON Lines, gzipped or not"
+_MODEL = "a folder, an s3:// address, models:/NAME/VERSION or models:/NAME@STAGE"
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _at_least(low: float, kind: Callable[[str], float] = float) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not low <= (value := kind(text)) < math.inf:
+            raise argparse.ArgumentTypeError(f"it must be at least {low}")
+        return value
+
+    return number
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -21,9 +36,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, module: str, summary: str) -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
-        sub.set_defaults(module=module, function=name)
+    def command(name: str, module: str, summary: str, group: Any = commands) -> argparse.ArgumentParser:
+        sub: argparse.ArgumentParser = group.add_parser(name, help=summary, description=summary.capitalize() + ".")
+        sub.set_defaults(module=module, function="list_" if name == "list" else name)
         return sub
 
     def corpus(sub: argparse.ArgumentParser, flag: str, summary: str, required: bool = False) -> None:
@@ -32,19 +47,19 @@ def _parser() -> argparse.ArgumentParser:
         )
 
     def schema(sub: argparse.ArgumentParser) -> None:
-        sub.add_argument("--schema", metavar="FILE", type=Path, help="the relations and types that are allowed")
+        sub.add_argument("--schema", metavar="FILE", help="the relations and types that are allowed")
 
     def frequent(sub: argparse.ArgumentParser) -> None:
         sub.add_argument(
             "--frequent",
             metavar="R,R,...",
-            type=lambda text: [name.strip() for name in text.split(",") if name.strip()],
+            type=_names,
             help="the relations outside the long tail (default: the training set's ten commonest)",
         )
 
     def output(sub: argparse.ArgumentParser, docred: str) -> None:
         sub.add_argument("corpus", metavar="CORPUS", nargs="+", help=_CORPUS)
-        sub.add_argument("--out", metavar="FILE", type=Path, required=True)
+        sub.add_argument("--out", metavar="FILE", required=True)
         sub.add_argument("--format", choices=("jsonl", "docred"), default="jsonl", help=f"docred: {docred}")
 
     def model(sub: argparse.ArgumentParser) -> None:
@@ -52,7 +67,7 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--device", help="cpu or cuda:N (default: the first GPU, else the CPU)")
 
     sub = command("demo", "training", "train on an example corpus and show extracted triples")
-    sub.add_argument("--out", metavar="DIR", type=Path, default=Path("dure-demo"), help="default: dure-demo")
+    sub.add_argument("--out", metavar="DIR", default="dure-demo", help="default: dure-demo")
 
     sub = command("validate", "corpora", "check corpora; exit 0 when usable, 1 when not")
     sub.add_argument("corpora", metavar="CORPUS", nargs="+", help=_CORPUS)
@@ -63,14 +78,15 @@ def _parser() -> argparse.ArgumentParser:
     corpus(sub, "--labelled", _CORPUS, required=True)
     corpus(sub, "--dev", "tunes the threshold and picks the round (default: split off the labelled corpus)")
     corpus(sub, "--unlabelled", "documents with entities, for the rounds to label")
-    corpus(sub, "--test", "scored once, with the chosen model")
+    corpus(sub, "--test", "the promotion set (default: split off from 500 labelled documents on)")
     schema(sub)
     frequent(sub)
     sub.add_argument("--preset", help="cpu, base or paper (default: base with a GPU, cpu without)")
-    sub.add_argument("--config", metavar="FILE", type=Path, help="settings in YAML, JSON or TOML")
+    sub.add_argument("--config", metavar="FILE", help="settings in YAML, JSON or TOML")
     sub.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="such as rounds, epochs, seed")
+    sub.add_argument("--start", metavar="MODEL", help="go on from this model, not from the backbone")
     sub.add_argument("--name", default="dure", help="the MLflow experiment and registered model (default: dure)")
-    sub.add_argument("--out", metavar="DIR", type=Path, required=True, help="DIR/model is the chosen model")
+    sub.add_argument("--out", metavar="DIR", required=True, help="DIR/model is the chosen model")
 
     sub = command("extract", "models", "find the relations in documents")
     model(sub)
@@ -92,6 +108,66 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--temperature", default="0.8", help="default: 0.8")
     sub.add_argument("--seed", default="0", help="default: 0")
 
+    def evidence(sub: argparse.ArgumentParser) -> None:
+        corpus(sub, "--test", "the documents to compare on (default: the newer model's promotion set)")
+        sub.add_argument(
+            "--protect", metavar="R,R,...", type=_names, default=[], help="relations that must not get worse"
+        )
+
+    summary = "list, compare, promote and roll back registered versions"
+    actions = commands.add_parser("models", help=summary).add_subparsers(required=True, metavar="ACTION")
+    stages = ("staging", "production")
+
+    sub = command("list", "registry", "list the versions and their stages", actions)
+    sub.add_argument("name", metavar="NAME", nargs="?", help="default: every name")
+    sub.add_argument("--json", action="store_true", help="print one JSON list")
+
+    sub = command("compare", "registry", "score two models on documents that neither has seen", actions)
+    for side in "ab":
+        sub.add_argument(side, metavar=side.upper(), help=f"a version number, a stage, {_MODEL}")
+    sub.add_argument("--name", default="dure", help="whose version numbers and stages are meant (default: dure)")
+    evidence(sub)
+    frequent(sub)
+    sub.add_argument("--json", action="store_true", help="print one JSON object")
+
+    sub = command("promote", "registry", "put a version in a stage, unless it is worse than the one there", actions)
+    sub.add_argument("name", metavar="NAME")
+    sub.add_argument("version", metavar="VERSION", type=_at_least(1, int))
+    sub.add_argument("--to", choices=stages, required=True)
+    sub.add_argument("--force", action="store_true", help="promote even a worse version; this is recorded")
+    evidence(sub)
+
+    sub = command("rollback", "registry", "restore the version that a stage held before", actions)
+    sub.add_argument("name", metavar="NAME")
+    sub.add_argument("--stage", choices=stages, default="production", help="default: production")
+
+    sub = command("history", "registry", "show every change of stage", actions)
+    sub.add_argument("name", metavar="NAME")
+    sub.add_argument("--json", action="store_true", help="print one JSON list")
+
+    sub = command("protect", "registry", "name relations on which no promotion may get worse", actions)
+    sub.add_argument("name", metavar="NAME")
+    sub.add_argument("relations", metavar="RELATION", nargs="*")
+    sub.add_argument("--clear", action="store_true", help="first drop those protected so far")
+
+    sub = command("serve", "serving", "extract over HTTP; off loopback, DURE_TOKEN must hold a token")
+    model(sub)
+    sub.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1")
+    sub.add_argument("--port", type=int, default=8000, help="default: 8000; 0 is any free one")
+    sub.add_argument("--max-megabytes", type=_at_least(0.001), default=16, help="of a request (default: 16)")
+    sub.add_argument("--max-documents", type=_at_least(1, int), default=1000, help="in a request (default: 1000)")
+    sub.add_argument("--queue", type=_at_least(1, int), default=2000, help="documents that may wait (default: 2000)")
+    sub.add_argument("--poll", type=_at_least(0.1), default=5, help="seconds between looks at the stage (default: 5)")
+
+    sub = command("schedule", "scheduling", "retrain and extract on a schedule, from an inbox")
+    sub.add_argument("config", metavar="CONFIG", help="a YAML, JSON or TOML file")
+    sub.add_argument("--once", action="store_true", help="run each flow now, and exit")
+    sub.add_argument("--port", type=int, default=0, help="of the local Prefect server (default: any free one)")
+
+    sub = command("prune", "scheduling", "delete old intermediate files")
+    sub.add_argument("--days", type=_at_least(0), default=30, help="keep what was used this recently (default: 30)")
+    sub.add_argument("--dry-run", action="store_true", help="only say how much would go")
+
     sub = command("ui", "services", "compare runs and rounds in MLflow")
     sub.add_argument("--name", help="the model name whose runs to open (default: the newest)")
     sub.add_argument("--port", type=int, help="default: any free one")
@@ -112,7 +188,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     console.show_library_notices()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        getattr(importlib.import_module(f"dure_flows.cli.{options.module}"), options.function)(options)
+        with explained():
+            getattr(importlib.import_module(f"dure_flows.cli.{options.module}"), options.function)(options)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         sys.exit(1)
     except (DureError, OSError) as error:

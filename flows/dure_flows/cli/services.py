@@ -9,11 +9,12 @@ from dure_core.errors import DureError
 from dure_flows.adapters import console
 from dure_flows.adapters.datasets import DATASETS, fetch
 from dure_flows.adapters.home import home
-from dure_flows.adapters.processes import free_port, server, watched
+from dure_flows.adapters.processes import free_port, server, watching
 
 
 def ui(options: Namespace) -> None:
-    from dure_flows.adapters.tracking import comparison_page, tracking_uri
+    from dure_flows.adapters.tracking.client import tracking_uri
+    from dure_flows.adapters.tracking.runs import comparison_page
 
     page, store = comparison_page(options.name), tracking_uri()
 
@@ -30,7 +31,7 @@ def ui(options: Namespace) -> None:
     command += ["--artifacts-destination", str(home("mlflow", "artifacts"))]
     environment = {"MLFLOW_BACKEND_STORE_URI": store, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     address = f"http://127.0.0.1:{port}"
-    with watched() as mark, server(command, environment | mark, f"{address}/health", log) as process:
+    with watching(), server(command, environment, f"{address}/health", log) as process:
         show(address)
         console.say("Press Ctrl-C to stop the server.")
         process.wait()

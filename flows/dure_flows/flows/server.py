@@ -9,15 +9,20 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from filelock import FileLock
 
 from dure_core.errors import DureError
+from dure_core.files import whole
+from dure_flows.adapters import console
 from dure_flows.adapters.home import home
-from dure_flows.adapters.processes import free_port, server, watched
+from dure_flows.adapters.processes import free_port, server, watching
 
 
 @contextmanager
-def orchestration() -> Iterator[None]:
-    """Enter this before importing a flow: Prefect reads its settings when it is imported."""
+def orchestration(ui_port: int | None = None) -> Iterator[None]:
+    """Enter this before importing a flow: Prefect reads its settings when it is imported.
+
+    With `ui_port`, where 0 is any free one, a private server also has its web pages.
+    """
     with ExitStack() as running:
-        os.environ.update(running.enter_context(watched()))
+        running.enter_context(watching())
         # A failure reaches the user as a message. Its traceback still goes to the flow run's log.
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
         # Python's resource tracker tidies up after a stopped worker, and need not warn that it did.
@@ -26,7 +31,7 @@ def orchestration() -> Iterator[None]:
             _check_reachable()
         else:
             with FileLock(home("prefect") / "lock"):  # the first server creates the tables
-                running.enter_context(_private_server())
+                running.enter_context(_private_server(ui_port))
             running.callback(_flush_records)
         yield
 
@@ -39,17 +44,30 @@ def _check_reachable() -> None:
             raise DureError(f"The Prefect server that PREFECT_API_URL names does not answer: {error}")
 
 
-def _private_server() -> AbstractContextManager[object]:
-    folder, port, password = home("prefect"), free_port(), f"dure:{secrets.token_hex(16)}"
-    url, unproxied = f"http://127.0.0.1:{port}/api", urllib.request.getproxies().get("no", "")
+def _private_server(ui_port: int | None) -> AbstractContextManager[object]:
+    folder, port = home("prefect"), free_port(ui_port or 0)
+    origin, unproxied = f"http://127.0.0.1:{port}", urllib.request.getproxies().get("no", "")
+    if not (password_file := folder / "password").exists():
+        with whole(password_file) as scratch:
+            scratch.touch(0o600)
+            scratch.write_text(f"dure:{secrets.token_hex(16)}")
+    password = password_file.read_text().strip()
     os.environ.update(
         PREFECT_HOME=str(folder),
-        PREFECT_API_URL=url,
+        PREFECT_API_URL=f"{origin}/api",
         PREFECT_API_AUTH_STRING=password,
         no_proxy=f"127.0.0.1,{unproxied}",
     )
-    command = ["prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui"]
-    return server(command, {"PREFECT_SERVER_API_AUTH_STRING": password}, f"{url}/health", folder / "server.log")
+    if ui_port is not None:
+        console.say(f"Prefect is starting at {origin}. Its password is in {password_file}")
+    command = ["prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port)]
+    environment = {
+        "PREFECT_SERVER_API_AUTH_STRING": password,
+        "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": origin,
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+    }
+    return server(command + ["--no-ui"] * (ui_port is None), environment, f"{origin}/api/health", folder / "server.log")
 
 
 def _flush_records() -> None:

@@ -1,49 +1,100 @@
-"""Lasting worker processes, one a device, and the fan-out of shards over them."""
+"""Where work on a device runs: in lasting processes of this machine, one a device, or on a Ray cluster."""
 
 import multiprocessing
 import signal
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
 
-from prefect.futures import PrefectFuture, as_completed
-from prefect.task_runners import ProcessPoolTaskRunner
+from prefect import Flow, Task
+from prefect.futures import as_completed
+from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner
 
-from dure_core.errors import DureError
+from dure_core.errors import DureError, explained
 from dure_core.hardware import devices
+from dure_core.store import Store
+from dure_core.training.launch import Placement, on_this_machine
 from dure_flows.adapters import console
+from dure_flows.adapters.devices import on_ray
+from dure_flows.adapters.home import home
+from dure_flows.adapters.processes import watching
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
-def worker_pool() -> ProcessPoolTaskRunner:
-    """Workers start with the first shard and last until the flow ends. It is the flow that stops them."""
-    return ProcessPoolTaskRunner(len(devices()), initializer=_ignore_interrupts)
+class Workers:
+    """The processes of this machine. They start with the first shard and last until the flow ends."""
+
+    def placement(self) -> Placement:
+        return on_this_machine
+
+    def run(self, flow: Flow[P, R], *arguments: P.args, **named: P.kwargs) -> R:
+        with watching():
+            return flow.with_options(task_runner=self._runner())(*arguments, **named)
+
+    def one(self, task: Task[..., str], store: Store, *inputs: object) -> Path:
+        """A task that is too small to start a worker for."""
+        return store.root / task(store, None, *inputs)
+
+    def each(
+        self, title: str, task: Task[..., str], store: Store, shards: Iterable[tuple[Any, ...]]
+    ) -> tuple[Path, ...]:
+        """The task's output for each shard's inputs, in order and on this machine. The first failure stops all."""
+        if not (given := list(shards)):
+            return ()
+        with console.progress(title) as progress, self._submitting():
+            futures = [task.submit(store, self._device, *inputs) for inputs in given]
+            progress(0, len(futures))
+            for done, future in enumerate(as_completed(futures), 1):
+                store.need(store.root / future.result())
+                progress(done, len(futures))
+        return tuple(store.root / future.result() for future in futures)
+
+    def _runner(self) -> TaskRunner[Any]:
+        return ProcessPoolTaskRunner(len(devices()), initializer=_ignore_interrupts)
+
+    @contextmanager
+    def _submitting(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            for worker in multiprocessing.active_children():
+                worker.kill()
+            if isinstance(error, BrokenProcessPool):
+                raise DureError("A worker died, perhaps for lack of memory. Run again to resume.") from error
+            raise
+
+    @staticmethod
+    def _device() -> str:
+        """A pool numbers its processes consecutively, so no two of them get the same device."""
+        number = int(multiprocessing.current_process().name.rpartition("-")[2])
+        return devices()[number % len(devices())]
+
+
+def workers() -> Workers:
+    if not on_ray():
+        return Workers()
+    from dure_flows.flows.ray_workers import RayWorkers
+
+    return RayWorkers()
+
+
+def on_device(work: Callable[..., Path]) -> Callable[..., str]:
+    """Make `work(store, *inputs, device=...)` run on whichever machine gets it. It returns its output's name."""
+
+    def run(store: Store, device: Callable[[], str] | None, *inputs: object) -> str:
+        if device:
+            store, inputs = store.moved((store, inputs), home("steps"))
+        with explained():
+            return work(store, *inputs, device=device and device()).name
+
+    run.__name__ = run.__qualname__ = work.__name__
+    return run
 
 
 def _ignore_interrupts() -> None:
+    """It is the flow that stops its workers."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-
-def own_device() -> str:
-    """A pool numbers its processes consecutively, so no two of them get the same device."""
-    number = int(multiprocessing.current_process().name.rpartition("-")[2])
-    return devices()[number % len(devices())]
-
-
-def gather(title: str, shards: Iterable[PrefectFuture[Path]]) -> tuple[Path, ...]:
-    """The shards' outputs, in the order given. The first failure stops them all."""
-    futures = list(shards)
-    if not futures:
-        return ()
-    try:
-        with console.progress(title) as progress:
-            progress(0, len(futures))
-            for done, future in enumerate(as_completed(futures), 1):
-                future.result()
-                progress(done, len(futures))
-    except BaseException as error:
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        if isinstance(error, BrokenProcessPool):
-            raise DureError("A worker died, perhaps for lack of memory. Run the command again to resume.") from error
-        raise
-    return tuple(future.result() for future in futures)

@@ -14,7 +14,7 @@ from dure_core.documents.document import CAUSES, Document
 from dure_core.documents.schema import Schema
 from dure_core.errors import Findings
 
-_BLOCK_DOCUMENTS = 5000
+BLOCK_DOCUMENTS = 5000
 
 
 @dataclass(frozen=True)
@@ -37,27 +37,32 @@ class Validator:
     def check(self, corpus: Corpus, findings: Findings, relations: bool = True) -> int:
         """Add a corpus's faults and notices to `findings`, and return how many documents it has."""
         names: list[tuple[str, str]] = []
-        for block in document_blocks(scan(corpus, findings), _BLOCK_DOCUMENTS):
+        for block in document_blocks(scan(corpus, findings), BLOCK_DOCUMENTS):
             names += [(document.place, document.id) for document in block]
-            for table, checks in self._suites(block, relations):
-                self._run(table, checks, findings)
+            self.check_block(block, findings, relations)
         unique = Check(expect.ExpectColumnValuesToBeUnique(column="id"), "another document has the same id")
         self._run(pd.DataFrame(names, columns=["place", "id"]), [unique], findings)
         return len(names)
 
+    def check_block(self, block: list[Document], findings: Findings, relations: bool = True) -> None:
+        for table, checks in self._suites(block, relations):
+            self._run(table, checks, findings)
+
+    def results(self, table: pd.DataFrame, expectations: Sequence[Any]) -> list[Any]:
+        """In the order of the expectations, each with every failing row."""
+        copies = [one.copy(update={"meta": {"check": number}}) for number, one in enumerate(expectations)]
+        batch = self._batches.get_batch({"dataframe": table})
+        results: list[Any] = batch.validate(gx.ExpectationSuite("corpus", copies), result_format="COMPLETE").results
+        for result in results:
+            if not result.success and not result.result:
+                raise RuntimeError(f"{result.expectation_config.type} did not run: {result.exception_info}")
+        return sorted(results, key=lambda result: result.expectation_config.meta["check"])
+
     def _run(self, table: pd.DataFrame, checks: Sequence[Check], findings: Findings) -> None:
         if table.empty:
             return
-        for number, check in enumerate(checks):
-            check.expectation.meta = {"check": number}
-        suite = gx.ExpectationSuite("corpus", [check.expectation for check in checks])
-        batch = self._batches.get_batch({"dataframe": table})
         failures = []
-        for result in batch.validate(suite, result_format="COMPLETE").results:
-            assert result.expectation_config and result.expectation_config.meta
-            check = checks[result.expectation_config.meta["check"]]
-            if not result.success and not result.result:
-                raise RuntimeError(f"{check.expectation.expectation_type} did not run: {result.exception_info}")
+        for check, result in zip(checks, self.results(table, [check.expectation for check in checks]), strict=True):
             rows = table.loc[result.result.get("unexpected_index_list") or []]
             failures += [(index, check, row) for index, row in rows.to_dict("index").items()]
         for _, check, row in sorted(failures, key=lambda failure: failure[0]):

@@ -1,0 +1,1 @@
+"""Great Expectations: what every document must satisfy, and what new ones are expected to resemble."""

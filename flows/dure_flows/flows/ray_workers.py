@@ -1,0 +1,39 @@
+"""The workers of a Ray cluster."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from prefect import Task
+from prefect.task_runners import TaskRunner
+from prefect_ray import RayTaskRunner
+from prefect_ray.context import remote_options
+
+from dure_core.store import Store
+from dure_core.training.launch import Placement
+from dure_flows.adapters import cluster
+from dure_flows.flows.workers import Workers
+
+
+class RayWorkers(Workers):
+    _device = staticmethod(cluster.assigned_device)
+
+    def __init__(self) -> None:
+        cluster.connect()
+
+    def placement(self) -> Placement:
+        return cluster.place_ranks
+
+    def one(self, task: Task[..., str], store: Store, *inputs: object) -> Path:
+        """The flow's own machine may have no GPU."""
+        return self.each(task.name.capitalize(), task, store, [inputs])[0]
+
+    def _runner(self) -> TaskRunner[Any]:
+        runner: TaskRunner[Any] = RayTaskRunner()
+        return runner
+
+    @contextmanager
+    def _submitting(self) -> Iterator[None]:
+        with cluster.failures_explained(), remote_options(**cluster.task_options()):
+            yield

@@ -1,0 +1,133 @@
+"""The two flows that run on a schedule. Until they know of work to do, they import nothing heavy."""
+
+from collections.abc import Callable
+from typing import Any
+
+from prefect import flow, get_run_logger, task
+from prefect.cache_policies import NO_CACHE
+from prefect.states import Completed, Failed, State
+
+from dure_core.errors import DureError, explained
+from dure_core.files import fingerprint
+from dure_flows.adapters import console, storage
+from dure_flows.retraining import intake
+from dure_flows.retraining.config import Config
+from dure_flows.retraining.corpus import VERSION, Corpus
+
+Job = Callable[[Config, Callable[[], Corpus], Callable[[], None]], str | None]
+"""Given a function that takes the inbox in and one that checks its lock, a job says what it did, if anything."""
+take_in = task(cache_policy=NO_CACHE, persist_result=False)(intake.take_in)
+
+
+@flow(persist_result=False)
+def retrain(config: str) -> State[Any]:
+    """Take in the inbox, train a new version if there is anything to learn, and promote it."""
+    return _run(config, "training", _retrain)
+
+
+@flow(persist_result=False)
+def refresh(config: str) -> State[Any]:
+    """Take in the inbox, and bring the production model's output up to date."""
+    return _run(config, "extraction", _refresh)
+
+
+def _run(address: str, purpose: str, job: Job) -> State[Any]:
+    refusals: list[str | None] = []
+
+    def current_corpus() -> Corpus:
+        corpus, refusal = take_in(config)
+        refusals.append(refusal)
+        return corpus
+
+    console.show_library_notices()
+    try:
+        with console.copied_to(get_run_logger().info), explained():
+            config = Config.load(address)
+            with (Corpus(config.name).place / f"{purpose}.lock").lock(wait=False) as still_held:
+                done = job(config, current_corpus, still_held)
+            console.say(done := done or "Nothing new.")
+        if any(refusals):  # only now, so that a refused batch holds up no earlier work
+            raise DureError(refusals[-1])
+    except storage.Busy:
+        console.say(busy := f"Skipped: an earlier {purpose} is still running.")
+        return Completed(name="Skipped", message=busy)
+    except (DureError, OSError) as error:
+        console.say(f"Error: {error}")
+        return Failed(message=console.printable(console.as_given(str(error))))
+    return Completed(message=done)
+
+
+def _retrain(config: Config, current_corpus: Callable[[], Corpus], still_held: Callable[[], None]) -> str | None:
+    """A plan is stored before it is carried out, so a run that is killed is finished on the same documents."""
+    file = Corpus(config.name).place / "training.json"
+    record, done = file.read_record(VERSION), []
+
+    def note(**changes: object) -> None:
+        still_held()
+        record.update(changes)
+        file.write_record(VERSION, record)
+
+    def carry_out(corpus: Corpus) -> None:
+        from dure_flows.flows import retraining
+
+        plan = retraining.Plan(**record["plan"])
+        try:
+            version = retraining.train(config, corpus, plan)
+        except DureError:
+            note(plan=None)  # the cause may be in the documents, which the next intake can mend
+            raise
+        done.append(retraining.advance(config, version))
+        note(plan=None, through=plan.through, given=plan.given, content=plan.content)
+
+    if record.get("plan"):
+        carry_out(Corpus(config.name))
+    corpus = current_corpus()
+    given = fingerprint([*storage.corpus([*config.dev, *config.test]), *map(storage.local, config.schema_files)])
+    if len(corpus) and (len(corpus), given) != (record.get("through"), record.get("given")):
+        content = corpus.fingerprint()
+        if (content, given) == (record.get("content"), record.get("given")):
+            note(through=len(corpus))
+        else:
+            from dure_flows.flows.retraining import make_plan
+
+            note(plan=vars(make_plan(config, corpus, record.get("through", 0), given, content)))
+            carry_out(corpus)
+    return " ".join(done)
+
+
+def _refresh(config: Config, current_corpus: Callable[[], Corpus], still_held: Callable[[], None]) -> str | None:
+    """The manifest names the edition that is being written, so one that is cut short is finished first."""
+    from dure_flows.adapters.tracking import registry, stages
+    from dure_flows.retraining.output import MANIFEST, Edition, start_anew
+    from dure_flows.retraining.output import VERSION as OUTPUT_VERSION
+
+    if not config.extract:
+        raise DureError("The config has no `extract` section.")
+    out, done = storage.place(config.extract.out), []
+    record = (out / MANIFEST).read_record(OUTPUT_VERSION)
+
+    def note(**changes: object) -> None:
+        still_held()
+        record.update(changes)
+        (out / MANIFEST).write_record(OUTPUT_VERSION, record)
+
+    def carry_out(corpus: Corpus) -> None:
+        from dure_flows.flows.refreshing import update_output
+
+        done.append(update_output(corpus, out, Edition(**record["current"]), Edition(**record["next"])))
+        note(current=record["next"], next=None)
+
+    identity = Corpus(config.name).ledger.identity
+    if any(edition and edition["corpus"] not in ("", identity) for edition in record.values()):
+        raise DureError(f"{out} holds the output of another corpus. Name another `out`, or empty it.")
+    if record.get("next"):
+        carry_out(Corpus(config.name))
+    corpus, version = current_corpus(), registry.at_alias(config.name, stages.PRODUCTION)
+    if not version:
+        return f"No version of {config.name!r} is in production yet, so nothing is extracted."
+    current = Edition(**record["current"]) if record else start_anew(out)
+    if len(corpus) and (current.model, current.through) != (str(version), len(corpus)):
+        wanted = Edition(current.number + 1, str(version), corpus.ledger.identity, len(corpus))
+        note(current=vars(current), next=vars(wanted))
+        carry_out(corpus)
+    return " ".join(done)

@@ -1,0 +1,1 @@
+"""From an inbox to a lasting corpus, and from that corpus to training data and current output."""

@@ -1,0 +1,174 @@
+"""Sorting a batch's records into new documents, withdrawals, what is known already, and quarantine."""
+
+import random
+import shutil
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from dure_core.documents.corpus import in_blocks, parse_record, tell_apart
+from dure_core.documents.document import Document
+from dure_core.documents.formats import jsonl
+from dure_core.documents.formats.records import Malformed, read_records, required
+from dure_core.documents.schema import Schema
+from dure_core.errors import SHOWN_FAULTS, DureError, Findings
+from dure_core.files import create_text, json_line
+from dure_core.model.vocabulary import Vocabulary
+from dure_core.model.windows import MAX_ENTITIES, to_windows
+from dure_flows.adapters.expectations.validator import BLOCK_DOCUMENTS, Validator
+from dure_flows.retraining import corpus as lasting
+from dure_flows.retraining.corpus import KNOWN, LABELLED, UNLABELLED, WITHDRAWN, Corpus, Row, short_hash
+from dure_flows.retraining.inbox import Arrival
+
+SAMPLE = 1000
+QUARANTINED = "quarantined"
+
+
+@dataclass
+class _Reasons(Findings):
+    """Every fault, by its place."""
+
+    by_place: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    def fault(self, place: str, cause: str) -> None:
+        self.by_place[place].append(cause)
+
+
+@dataclass(frozen=True)
+class _Delivery:
+    address: str
+    id: str
+    record: Any
+    document: Document | None
+    """None for a withdrawal."""
+
+
+class Gate:
+    """Writes a batch's folder."""
+
+    def __init__(self, corpus: Corpus, validator: Validator, vocabulary: Vocabulary, window: int, out: Path) -> None:
+        self._corpus, self._validator, self._vocabulary, self._window, self._out = (
+            corpus,
+            validator,
+            vocabulary,
+            window,
+            out,
+        )
+        self.findings, self.counts = _Reasons(), Counter[str]()
+        self.quarantined: list[tuple[str, list[str]]] = []
+        """The first few."""
+        self.samples: dict[str, list[Document]] = {LABELLED: [], UNLABELLED: []}
+        self._random = random.Random(0)
+
+    def sort(self, arrivals: Sequence[Arrival]) -> None:
+        batch, stored = len(self._corpus) + 1, 0
+        with (
+            create_text(self._out / lasting.INDEX, gzipped=True) as index,
+            create_text(self._out / lasting.QUARANTINE) as self._quarantine,
+            ExitStack() as parts,
+        ):
+            for delivery, record, kind, content in self._news(arrivals):
+                text = delivery.document.content_hash().hex() if delivery.document else ""
+                index.write(
+                    json_line(Row(delivery.id, kind, content, text, short_hash(delivery.address), batch, stored))
+                )
+                self.counts[kind] += 1
+                if delivery.document and kind != KNOWN:
+                    if stored % lasting.PART_DOCUMENTS == 0:
+                        parts.close()
+                        name = lasting.part_name(stored // lasting.PART_DOCUMENTS)
+                        part = parts.enter_context(create_text(self._out / name, gzipped=True))
+                    part.write(json_line(record))
+                    self._sample(delivery.document, kind)
+                    stored += 1
+
+    def _news(self, arrivals: Sequence[Arrival]) -> Iterator[tuple[_Delivery, dict[str, Any], str, str]]:
+        """What a changed file still holds from before is not news, even if the corpus has moved on since."""
+        rows, files = list(self._corpus.rows(len(self._corpus))), {short_hash(a.address) for a in arrivals}
+        current = {name: row.content for name, row in lasting.latest(rows).items()}
+        last = {(row.file, row.id): row for row in rows if row.file in files}
+        before = {(r.file, r.id, r.content) for r in rows if r.file in files and r.batch == last[r.file, r.id].batch}
+        del rows
+        changed: set[tuple[str, str]] = set()
+        for delivery in self._sound(arrivals):
+            document, source = delivery.document, (short_hash(delivery.address), delivery.id)
+            record = jsonl.to_record(document) if document else {}
+            content = short_hash(record | {"id": None}) if document else ""
+            repeated = (*source, content) in before and source not in changed
+            if repeated or current.get(delivery.id, "") == content:
+                if not (document or repeated):
+                    self.findings.notice(delivery.address, "withdrawals of documents that the corpus does not hold")
+                yield delivery, record, KNOWN, content
+                continue
+            if document and current.get(delivery.id):
+                self.findings.notice(document.place, "documents that replace an earlier version")
+            current[delivery.id] = content
+            changed.add(source)
+            yield (
+                delivery,
+                record,
+                (UNLABELLED if document.gold is None else LABELLED) if document else WITHDRAWN,
+                content,
+            )
+
+    def _sound(self, arrivals: Sequence[Arrival]) -> Iterator[_Delivery]:
+        deliveries = (delivery for arrival in arrivals for delivery in self._read(arrival))
+        for block in in_blocks(deliveries, BLOCK_DOCUMENTS, lambda d: d.document.pages if d.document else 1):
+            self._validator.check_block([d.document for d in block if d.document], self.findings)
+            for delivery in block:
+                place = delivery.document.place if delivery.document else ""
+                if reasons := self.findings.by_place.pop(place, None) or self._too_dense(delivery.document):
+                    self._set_aside(place, reasons, delivery.record)
+                else:
+                    yield delivery
+
+    def _read(self, arrival: Arrival) -> Iterator[_Delivery]:
+        unreadable, titles = _Reasons(), Counter[str]()
+        for found_at, record in read_records(arrival.copy, unreadable):
+            origin = found_at.replace(str(arrival.copy), arrival.address)
+            if isinstance(record, dict) and record.get("withdrawn") is True:
+                try:
+                    yield _Delivery(arrival.address, required(record, "id", str), record, None)
+                except Malformed as error:
+                    self._set_aside(origin, [str(error)], record)
+            elif document := parse_record(record, origin, self.findings):
+                tell_apart(document, record, titles, self.findings)
+                if document.gold is None:
+                    self.findings.notice(
+                        document.place, "relations made by a model, ignored", len(document.relations or ())
+                    )
+                    document = replace(document, relations=None, source="human")
+                yield _Delivery(arrival.address, document.id, record, document)
+            else:
+                self._set_aside(*self.findings.by_place.popitem(), record)
+        if unreadable.by_place:  # what is not a record is kept as the file that it came in
+            kept = self._out / "unreadable" / f"{arrival.content}-{Path(arrival.address).name[-100:]}"
+            kept.parent.mkdir(exist_ok=True)
+            shutil.copyfile(arrival.copy, kept)
+        for place, reasons in unreadable.by_place.items():
+            self._set_aside(place.replace(str(arrival.copy), arrival.address), reasons, None)
+
+    def _too_dense(self, document: Document | None) -> list[str]:
+        """Once in the corpus, such a document would stop every later training."""
+        if document and len(document.entities or ()) > MAX_ENTITIES:
+            try:
+                to_windows([document], self._vocabulary, Schema([]), self._window)
+            except DureError as error:
+                return [str(error).removeprefix(f"{document.place}: ")]
+        return []
+
+    def _set_aside(self, place: str, reasons: list[str], record: Any) -> None:
+        self.counts[QUARANTINED] += 1
+        self._quarantine.write(json_line({"place": place, "reasons": reasons, "record": record}))
+        if len(self.quarantined) < SHOWN_FAULTS:
+            self.quarantined.append((place, reasons))
+
+    def _sample(self, document: Document, kind: str) -> None:
+        sample = self.samples[kind]
+        if len(sample) < SAMPLE:
+            sample.append(document)
+        elif (slot := self._random.randrange(self.counts[kind])) < SAMPLE:
+            sample[slot] = document

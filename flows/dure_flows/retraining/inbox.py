@@ -1,0 +1,83 @@
+"""Which files of an inbox are new and complete."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from dure_core.documents.corpus import JSON_NAME
+from dure_core.documents.formats.records import read_records
+from dure_core.errors import DureError, Findings
+from dure_core.files import fingerprint
+from dure_flows.adapters import storage
+from dure_flows.adapters.storage.places import Folder
+from dure_flows.retraining.corpus import Ledger
+
+_WAITING = "files that are still being written, left for the next run"
+
+
+@dataclass(frozen=True)
+class Arrival:
+    address: str
+    copy: Path
+    tag: str
+    content: str
+
+
+def collect(sources: Sequence[str], ledger: Ledger, settle: float, scratch: Path, findings: Findings) -> list[Arrival]:
+    """Copy the files with new content, oldest first. The ledger learns of those that have none."""
+    listed = {str(entry.place): entry for source in sources for entry in _list(source, findings)}
+    changed = {address: e for address, e in listed.items() if ledger.files.get(address, [None])[0] != e.tag}
+    local = [entry for entry in changed.values() if isinstance(entry.place, Folder)]  # an S3 object appears whole
+    time.sleep(min(settle, max([0, *(entry.modified + settle - time.time() for entry in local)])))
+    taken, suspects = set(ledger.contents), set(ledger.waiting)
+    arrivals, known = list[Arrival](), set(taken)
+    ledger.waiting = []
+    for number, (address, entry) in enumerate(sorted(changed.items(), key=lambda item: (item[1].modified, item[0]))):
+        copy = scratch / f"{number}.inbox"
+        if not entry.place.download(copy) or not _unchanged(entry):
+            findings.notice(address, _WAITING)
+            continue
+        content, before = fingerprint([copy]), ledger.files.get(address)
+        # A file that goes back to what it once held is a change. Another name for a known file is not.
+        if content == before[1] if before else content in known:
+            findings.notice(address, "files whose content was taken before")
+            if content in taken:  # and not only in this batch, which may yet be refused
+                ledger.files[address] = [entry.tag, content]
+            copy.unlink()
+        elif isinstance(entry.place, Folder) and _is_cut_short(copy):
+            ledger.waiting.append(content)
+            if content in suspects:
+                arrivals.append(Arrival(address, copy, entry.tag, content))
+            else:
+                findings.notice(address, _WAITING)
+        else:
+            known.add(content)
+            arrivals.append(Arrival(address, copy, entry.tag, content))
+    return arrivals
+
+
+def _list(source: str, findings: Findings) -> list[storage.Entry]:
+    place, wanted = storage.place(source), []
+    if isinstance(place, Folder) and not place.path.exists():
+        raise DureError(f"{source}: no such file or folder")
+    for entry in place.files():
+        if any(part.startswith(".") for part in PurePosixPath(entry.name).parts):
+            continue
+        if entry.name and not JSON_NAME.search(entry.name):
+            findings.notice(str(entry.place), "files not named .json or .jsonl, skipped")
+        else:
+            wanted.append(entry)
+    return wanted
+
+
+def _unchanged(entry: storage.Entry) -> bool:
+    return not isinstance(entry.place, Folder) or [now.tag for now in entry.place.files()] == [entry.tag]
+
+
+def _is_cut_short(path: Path) -> bool:
+    """Whether the file ends in something unreadable, as it does when its writer has only paused."""
+    findings, before_the_end = Findings(), 0
+    for _ in read_records(path, findings):
+        before_the_end = findings.fault_count
+    return findings.fault_count > before_the_end

@@ -1,0 +1,150 @@
+"""The routes, their guards and their metrics."""
+
+import asyncio
+import json
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Annotated, Any
+
+import prometheus_client as prometheus
+from fastapi import Depends, FastAPI, HTTPException, Request, Response
+from fastapi.middleware.trustedhost import TrustedHostMiddleware
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from starlette.requests import ClientDisconnect
+
+from dure_core.documents.document import Document
+from dure_core.documents.formats.jsonl import to_record
+from dure_core.errors import DureError, Findings
+from dure_core.extractor import checked_input
+from dure_flows.serving import shapes
+from dure_flows.serving.batching import Batcher, Full, Served
+
+_PROBLEMS = {
+    400: "The body is not JSON.",
+    401: "The token is missing or wrong.",
+    403: "A web page of another origin sent the request.",
+    413: "The request is over a size limit.",
+    422: "A document is at fault. All faults are listed.",
+    503: "The queue is full. Try again after Retry-After seconds.",
+}
+
+
+@dataclass(frozen=True)
+class Limits:
+    megabytes: float
+    documents: int
+    queue: int
+
+
+class Service:
+    def __init__(self, served: Served, limits: Limits, token: str | None, hosts: list[str]) -> None:
+        """Without a token, only requests that name one of `hosts` are answered."""
+        self._limits, self._token, self._registry = limits, token, prometheus.CollectorRegistry()
+        kept: dict[str, Any] = {"namespace": "dure", "registry": self._registry}
+        self._requests = prometheus.Counter("requests", "Extraction requests.", ["status"], **kept)
+        self._seconds = prometheus.Histogram("request_seconds", "Time to answer.", **kept)
+        self._model = prometheus.Info("model", "The model being served.", **kept)
+        sizes = prometheus.Histogram("batch_documents", "Documents a batch.", buckets=(1, 4, 16, 64, 256), **kept)
+        self.batcher = Batcher(served, limits.queue, sizes.observe)
+        prometheus.Gauge("queued_documents", "Documents waiting.", **kept).set_function(lambda: self.batcher.waiting)
+        prometheus.ProcessCollector(registry=self._registry)
+        # The interactive pages would load their scripts from the internet.
+        self.app = FastAPI(title="DuRE", version=version("dure"), docs_url=None, redoc_url=None)
+        if not token:  # a web page could otherwise reach loopback under a name of its own
+            self.app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts)
+        self._add_routes()
+
+    def _add_routes(self) -> None:
+        bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+        @self.app.post(
+            "/extract",
+            response_model=shapes.Answer,
+            responses={code: {"model": shapes.Problem, "description": text} for code, text in _PROBLEMS.items()},
+        )
+        async def extract(request: Request, credentials: bearer) -> Response:
+            """Find the relations between the given entities of each document."""
+            with self._counted():
+                self._admit(request, credentials)
+                documents = await asyncio.to_thread(self._documents, await self._body(request))
+                model, found = await asyncio.wrap_future(self.batcher.submit(documents))
+                answer = json.dumps({"model": model, "documents": list(map(to_record, found))})
+                return Response(answer, media_type="application/json")
+
+        @self.app.get("/health")
+        async def health() -> shapes.Health:
+            return shapes.Health(status="ok", model=self.batcher.served.name)
+
+        @self.app.get("/metrics", response_class=Response)
+        async def metrics(request: Request, credentials: bearer) -> Response:
+            """In Prometheus's text format."""
+            self._admit(request, credentials)
+            self._model.info({"name": self.batcher.served.name})
+            return Response(prometheus.generate_latest(self._registry), media_type=prometheus.CONTENT_TYPE_LATEST)
+
+        question = shapes.Question.model_json_schema(ref_template="#/components/schemas/{model}")
+        description = self.app.openapi()
+        description["components"]["schemas"] |= question.pop("$defs")
+        body = {"required": True, "content": {"application/json": {"schema": question}}}
+        description["paths"]["/extract"]["post"]["requestBody"] = body
+
+    @contextmanager
+    def _counted(self) -> Iterator[None]:
+        status, began = 500, time.monotonic()
+        try:
+            try:
+                yield
+            except DureError as error:
+                raise HTTPException(422, str(error).encode(errors="backslashreplace").decode()) from None
+            except Full:
+                raise HTTPException(503, _PROBLEMS[503], {"Retry-After": "1"}) from None
+            except ClientDisconnect:
+                raise HTTPException(400, "The body was cut short.") from None
+            status = 200
+        except HTTPException as error:
+            status = error.status_code
+            raise
+        finally:
+            self._requests.labels(status).inc()
+            self._seconds.observe(time.monotonic() - began)
+
+    def _admit(self, request: Request, credentials: HTTPAuthorizationCredentials | None) -> None:
+        if self._token:
+            if not secrets.compare_digest(
+                (credentials.credentials if credentials else "").encode(), self._token.encode()
+            ):
+                raise HTTPException(401, _PROBLEMS[401], {"WWW-Authenticate": "Bearer"})
+        elif request.headers.get("origin") not in (None, f"http://{request.headers['host']}"):
+            raise HTTPException(403, _PROBLEMS[403])
+
+    async def _body(self, request: Request) -> bytearray:
+        limit, body = self._limits.megabytes * 1e6, bytearray()
+        too_large = HTTPException(413, f"The body is over the limit of {self._limits.megabytes:g} MB.")
+        if int(request.headers.get("content-length", 0)) > limit:
+            raise too_large
+        if self.batcher.waiting >= self._limits.queue:  # before the body takes memory
+            raise Full
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > limit:
+                raise too_large
+        return body
+
+    def _documents(self, body: bytearray) -> list[Document]:
+        try:
+            question = json.loads(body)
+        except (ValueError, RecursionError) as error:
+            raise HTTPException(400, f"The body is not JSON: {error}") from None
+        records = question.get("documents") if isinstance(question, dict) else None
+        if not isinstance(records, list):
+            raise DureError('Send an object like {"documents": [{"id": ..., "text": ..., "entities": [...]}]}.')
+        if len(records) > self._limits.documents:
+            raise HTTPException(413, f"A request may hold at most {self._limits.documents} documents.")
+        findings = Findings()
+        documents = [checked_input(record, number, findings) for number, record in enumerate(records, 1)]
+        findings.raise_faults()
+        return [document for document in documents if document]

@@ -1,0 +1,29 @@
+"""Keeping a service on whichever version holds a stage."""
+
+import time
+
+from dure_core.extractor import Extractor
+from dure_flows.adapters import console
+from dure_flows.adapters.tracking import registry
+from dure_flows.serving.batching import Batcher, Served
+
+
+def load_registered(address: str, device: str | None) -> Served:
+    version = registry.find(address)
+    return Served(str(version), Extractor.load(version.model(), device))
+
+
+def follow(address: str, batcher: Batcher, device: str | None, seconds: float) -> None:
+    """The old model answers while the new one loads, and goes on answering if that fails."""
+    complaint = None
+    while True:
+        time.sleep(seconds)
+        try:
+            if (wanted := str(registry.find(address))) != batcher.served.name:
+                batcher.served = load_registered(wanted, device)
+                console.say(f"Now serving {wanted}.")
+            complaint = None
+        except Exception as error:
+            if str(error) != complaint:
+                console.notice(f"still serving {batcher.served.name}, because: {error}")
+            complaint = str(error)
