@@ -6,6 +6,8 @@ That gives resume, caching and safe retries, whoever schedules the calls.
 import dataclasses
 import hashlib
 import json
+import os
+import platform
 import time
 from collections.abc import Callable
 from functools import wraps
@@ -41,7 +43,8 @@ def step(
                 out.mkdir()
                 try:
                     work(out, *inputs, **how)
-                    return store.keep(out, name, version=version, seconds=time.monotonic() - began)
+                    worker = f"{platform.node()}:{os.getpid()}"
+                    return store.keep(out, name, version=version, seconds=time.monotonic() - began, worker=worker)
                 finally:
                     remove(out)
 

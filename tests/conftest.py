@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
+from playwright.sync_api import sync_playwright
 from transformers import AutoTokenizer, T5Config, T5ForConditionalGeneration
 
 from dure_core import write_documents
@@ -12,8 +13,11 @@ from dure_core.model.pretrained import pretrained_vocabulary
 from dure_core.selftrain import corpora, fitting, tokenising
 from dure_core.settings import Settings
 from dure_core.store import Store
+from dure_flows.adapters import storage
 from dure_flows.cli.main import main
+from tests.commands import program
 from tests.samples import easy
+from tests.services import s3_client, services
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
@@ -96,3 +100,35 @@ def dure(capsys, monkeypatch, tmp_path):
         return SimpleNamespace(code=code, **capsys.readouterr()._asdict())
 
     return run
+
+
+@pytest.fixture
+def home(monkeypatch, tmp_path):
+    monkeypatch.setenv("DURE_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    with services() as stack:
+        stack.start("s3")
+        stack.wait_for("s3")
+        s3_client(stack).create_bucket(Bucket="dure")
+        yield stack
+
+
+@pytest.fixture
+def s3(s3_server, monkeypatch, tmp_path, home):
+    """An empty prefix on a real S3 server."""
+    for name, value in s3_server.environment.items():
+        if name.startswith("AWS_"):
+            monkeypatch.setenv(name, value)
+    return storage.place(f"s3://dure/{tmp_path.name}")
+
+
+@pytest.fixture
+def browser():
+    """One for each test: while Playwright lives, its event loop makes Prefect and others think they are async."""
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=quiet)

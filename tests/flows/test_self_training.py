@@ -4,48 +4,19 @@ import json
 import os
 import signal
 import sqlite3
-import subprocess
-import sys
-import time
 import urllib.request
 from contextlib import closing
 from types import SimpleNamespace
 
 import mlflow
-import psutil
 import pytest
 
 from dure_core import Extractor, read_documents
 from dure_core.documents.formats.jsonl import to_record
 from dure_core.files import read_json, write_json
 from dure_core.model.saved import WEIGHTS
+from tests.commands import start, strays, wait_until
 from tests.samples import write_lines
-
-
-def start(folder, *arguments):
-    environment = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_", "MLFLOW_"))}
-    return subprocess.Popen(
-        [sys.executable, "-m", "dure_flows", *map(str, arguments)],
-        cwd=folder,
-        env=environment | {"DURE_HOME": str(folder / "home")},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
-    )
-
-
-def wait_until(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-def strays(folder):
-    processes = psutil.process_iter(["environ"], ad_value=None)
-    return [p for p in processes if (p.info["environ"] or {}).get("DURE_HOME") == str(folder / "home")]
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import pytest
 
 from dure_core import DureError, read_documents, write_documents
 from dure_core.files import read_json
-from dure_core.selftrain import corpora
+from dure_core.selftrain import corpora, holdout
 from dure_core.settings import DataSettings
 from dure_core.store import Store
 from tests.samples import easy, marked
@@ -12,11 +12,11 @@ from tests.samples import easy, marked
 
 @pytest.fixture
 def prepare(tmp_path):
-    def run(**given):
+    def run(seen=None, **given):
         for role, documents in given.items():
             write_documents(documents, tmp_path / role)
         files = ([tmp_path / role] * (role in given) for role in ("labelled", "dev", "unlabelled", "test"))
-        return corpora.prepare(Store(tmp_path / "steps"), corpora.Sources(*files, None), DataSettings())
+        return corpora.prepare(Store(tmp_path / "steps"), corpora.Sources(*files, None, seen), DataSettings())
 
     return run
 
@@ -56,3 +56,21 @@ def test_unusable_corpora_are_explained(prepare):
         prepare(labelled=easy(1, 1))
     with pytest.raises(DureError, match=r"(?s)no gold relation left.*also in the dev set"):
         prepare(labelled=easy(3, 1), dev=easy(3, 1))
+
+
+def test_a_promotion_set_is_split_off_only_from_enough_labels_and_lasts(prepare):
+    documents = list(easy(900, 1))
+    assert not (prepare(labelled=documents[:499]) / corpora.TEST).read_text()
+    small, large = prepare(labelled=documents[:500]), prepare(labelled=documents)
+    train, dev, test = (ids(large / name) for name in (corpora.TRAIN, corpora.DEV, corpora.TEST))
+    assert ids(small / corpora.TEST) < test and 60 < len(test) < 120
+    assert len(train | dev | test) == len(train) + len(dev) + len(test) == 900
+
+
+def test_labels_that_an_ancestor_saw_never_enter_the_promotion_set(prepare):
+    documents = list(easy(900, 1))
+    parent = prepare(labelled=documents[:499])
+    child = prepare(labelled=documents, seen=parent / holdout.SEEN)
+    test = ids(child / corpora.TEST)
+    assert test and test.isdisjoint(document.id for document in documents[:499])
+    assert holdout.Seen.load(parent / holdout.SEEN).trained < holdout.Seen.load(child / holdout.SEEN).trained

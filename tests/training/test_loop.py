@@ -9,7 +9,8 @@ from safetensors.torch import load_file
 
 from dure_core import DureError
 from dure_core.files import read_json
-from dure_core.model.saved import WEIGHTS
+from dure_core.model.network import Network
+from dure_core.model.saved import MANIFEST, WEIGHTS
 from dure_core.selftrain import fitting
 from dure_core.settings import RankSettings, Settings
 from dure_core.store import Store
@@ -71,6 +72,40 @@ def test_a_resumed_run_equals_an_unbroken_one_with_dropout(trained, job, tmp_pat
     unbroken = fitting.train(trained.store, job, trained.dev)
     assert resumed_at == 3 and (model / WEIGHTS).read_bytes() == (unbroken / WEIGHTS).read_bytes()
     assert not list(tmp_path.glob("checkpoint-*"))
+
+
+def test_a_damaged_checkpoint_is_passed_over(trained, job, tmp_path, caplog):
+    def stop(done, total):
+        if done == 3:
+            raise KeyboardInterrupt
+
+    store, often = Store(tmp_path), replace(job, ranks=RankSettings(checkpoint_seconds=0))
+    with pytest.raises(KeyboardInterrupt):
+        fitting.train(store, often, trained.dev, progress=stop)
+    (state,) = tmp_path.glob("checkpoint-*/state.pt")
+    state.write_bytes(state.read_bytes()[:-1] + b"!")
+    model, unbroken = (fitting.train(own, job, trained.dev) for own in (store, trained.store))
+    assert "state.pt is damaged" in caplog.text and (model / WEIGHTS).read_bytes() == (unbroken / WEIGHTS).read_bytes()
+
+
+def test_a_batch_that_does_not_fit_is_shrunk(trained, job, tmp_path, monkeypatch):
+    def limited(most):
+        def classify(self, batch):
+            torch.empty(2**60 if len(batch.tokens) > most else 0, dtype=torch.uint8)
+            return whole(self, batch)
+
+        monkeypatch.setattr(Network, "classify", classify)
+
+    whole, roomy = Network.classify, fitting.train(trained.store, job, trained.dev)
+    limited(0)
+    with pytest.raises(DureError, match="out of memory with one window"):
+        fitting.train(Store(tmp_path), job, trained.dev)
+    limited(1)
+    model = fitting.train(Store(tmp_path), job, trained.dev)
+    np.testing.assert_allclose(losses(model), losses(roomy), rtol=2e-3, atol=1e-5)
+    assert read_json(model / MANIFEST)["calibration"] == pytest.approx(
+        read_json(roomy / MANIFEST)["calibration"], rel=0.05
+    )
 
 
 def test_the_paper_preset_trains(trained, backbone):

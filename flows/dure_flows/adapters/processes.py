@@ -11,7 +11,7 @@ import subprocess
 import sys
 import time
 import urllib.request
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -46,9 +46,16 @@ def free_port(wanted: int = 0) -> int:
 
 @contextmanager
 def server(
-    module: Sequence[str], environment: Mapping[str, str], health_url: str, log_file: Path
+    module: Sequence[str],
+    environment: Mapping[str, str],
+    health_url: str,
+    log_file: Path,
+    meanwhile: Callable[[], None] | None = None,
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Run `python -m MODULE...` for the length of a block, which starts once it answers. Ctrl-C does not reach it."""
+    """Run `python -m MODULE...` for the length of a block, which starts once it answers. Ctrl-C does not reach it.
+
+    `meanwhile` is called while the server starts.
+    """
     with log_file.open("ab") as log:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", *module],
@@ -59,6 +66,8 @@ def server(
             start_new_session=True,
         )
     try:
+        if meanwhile:
+            meanwhile()
         deadline = time.monotonic() + _START_SECONDS
         while not _answers(health_url):
             if process.poll() is not None or time.monotonic() > deadline:

@@ -1,5 +1,6 @@
 """Commands that run the flow: train and demo."""
 
+import importlib
 import shlex
 from argparse import Namespace
 from collections.abc import Sequence
@@ -72,7 +73,7 @@ def _run(
     claim(lambda part: any((storage.place(address) / part).files()), address)
     with storage.output(address) as out:
         out.mkdir(parents=True, exist_ok=True)
-        with orchestration():
+        with orchestration(meanwhile=_warm_up):
             from dure_flows.flows.self_training import Order, run
 
             report = run(Order(sources, settings, frequent, name, out, model, lineage))
@@ -95,6 +96,15 @@ def _run(
     print(f"and registered as models:/{name}/{report['version']}.")
     if any(summary["generator"] for summary in report["rounds"]):
         print(f"The generated texts are in {saved / ROUNDS}.")
+
+
+def _warm_up() -> None:
+    """Seconds of imports, and on a first run MLflow's tables, for which the flow would otherwise wait."""
+    from dure_flows.adapters.tracking.client import connected
+
+    with connected():
+        for module in ("flows.self_training", "adapters.expectations.validator"):
+            importlib.import_module(f"dure_flows.{module}")
 
 
 def _row(summary: dict[str, Any], chosen: int) -> list[object]:

@@ -3,7 +3,7 @@
 import os
 import secrets
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from filelock import FileLock
@@ -16,10 +16,11 @@ from dure_flows.adapters.processes import free_port, server, watching
 
 
 @contextmanager
-def orchestration(ui_port: int | None = None) -> Iterator[None]:
+def orchestration(ui_port: int | None = None, meanwhile: Callable[[], None] | None = None) -> Iterator[None]:
     """Enter this before importing a flow: Prefect reads its settings when it is imported.
 
-    With `ui_port`, where 0 is any free one, a private server also has its web pages.
+    With `ui_port`, where 0 is any free one, a private server also has its web pages. `meanwhile` is called
+    while a private server starts.
     """
     with ExitStack() as running:
         running.enter_context(watching())
@@ -31,7 +32,7 @@ def orchestration(ui_port: int | None = None) -> Iterator[None]:
             _check_reachable()
         else:
             with FileLock(home("prefect") / "lock"):  # the first server creates the tables
-                running.enter_context(_private_server(ui_port))
+                running.enter_context(_private_server(ui_port, meanwhile))
             running.callback(_flush_records)
         yield
 
@@ -44,7 +45,7 @@ def _check_reachable() -> None:
             raise DureError(f"The Prefect server that PREFECT_API_URL names does not answer: {error}")
 
 
-def _private_server(ui_port: int | None) -> AbstractContextManager[object]:
+def _private_server(ui_port: int | None, meanwhile: Callable[[], None] | None) -> AbstractContextManager[object]:
     folder, port = home("prefect"), free_port(ui_port or 0)
     origin, unproxied = f"http://127.0.0.1:{port}", urllib.request.getproxies().get("no", "")
     if not (password_file := folder / "password").exists():
@@ -67,7 +68,9 @@ def _private_server(ui_port: int | None) -> AbstractContextManager[object]:
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
     }
-    return server(command + ["--no-ui"] * (ui_port is None), environment, f"{origin}/api/health", folder / "server.log")
+    return server(
+        command + ["--no-ui"] * (ui_port is None), environment, f"{origin}/api/health", folder / "server.log", meanwhile
+    )
 
 
 def _flush_records() -> None:

@@ -11,6 +11,7 @@ from urllib.parse import quote
 import mlflow
 from filelock import FileLock
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
+from mlflow.utils.file_utils import local_file_uri_to_path
 
 import dure_core
 import dure_flows
@@ -57,8 +58,8 @@ class Version:
         copy = home("downloads", "runs") / self.run_id / name
         with connected() as client, FileLock(home("downloads", "runs") / "lock"):
             if not copy.exists():
-                if re.match("/|file:", client.get_run(self.run_id).info.artifact_uri):
-                    return Path(client.download_artifacts(self.run_id, name))
+                if re.match("/|file:", root := client.get_run(self.run_id).info.artifact_uri):
+                    return Path(local_file_uri_to_path(root), name)
                 with whole(copy) as scratch, tempfile.TemporaryDirectory(dir=home("scratch")) as folder:
                     Path(client.download_artifacts(self.run_id, name, folder)).rename(scratch)
             (home("downloads", "runs") / self.run_id / "used").touch()  # in use, so not to be pruned

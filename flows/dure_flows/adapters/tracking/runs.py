@@ -1,5 +1,6 @@
 """A parent run for a training, and a child run for each round."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -20,6 +21,12 @@ from dure_flows.adapters.tracking import registry
 from dure_flows.adapters.tracking.client import connected, experiment_id, now
 
 _LOSS_POINTS = 200
+_VIEW = "mlflow.sharedViewState.dure"
+_COLUMNS = [
+    *(f"metrics.`{name}`" for name in ("dev/f1", "dev/lt_f1", "dev/precision", "dev/recall", "test/f1")),
+    *(f"params.`{name}`" for name in ("documents.train", "documents.unlabelled", "parent")),
+    "attributes.`Models`",
+]
 
 
 def comparison_page(name: str | None) -> str:
@@ -28,7 +35,8 @@ def comparison_page(name: str | None) -> str:
         found = [e for e in client.search_experiments() if e.name == name or (not name and "dure" in e.tags)]
     if not found:
         raise DureError(f"No training{f' named {name!r}' if name else ''} is tracked here. Run `dure train` first.")
-    return f"#/experiments/{found[0].experiment_id}/runs?workflowType=machine_learning"
+    view = "&viewStateShareKey=dure" * (_VIEW in found[0].tags)
+    return f"#/experiments/{found[0].experiment_id}/runs?workflowType=machine_learning{view}"
 
 
 def log_refusal(name: str, report: Path) -> None:
@@ -68,6 +76,8 @@ class Tracker:
         run = self._find(key) or client.create_run(self._experiment, None, {"dure.key": key}, f"{name}-{key[:6]}")
         self.run_id: str = run.info.run_id
         client.update_run(self.run_id, "RUNNING")
+        view = {"selectedColumns": _COLUMNS, "runsExpanded": {self.run_id: True}}  # else the table shows no scores
+        client.set_experiment_tag(self._experiment, _VIEW, json.dumps(view))
         client.log_batch(self.run_id, params=[p for p in self._parameters if p.key not in run.data.params])
 
     def log_round(self, result: Round) -> None:

@@ -35,7 +35,7 @@ class Change:
     forced: bool = False
     note: str = ""
     user: str = field(default_factory=getpass.getuser)
-    time: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+    time: str = field(default_factory=lambda: datetime.now(UTC).isoformat())
 
 
 class History:
