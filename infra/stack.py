@@ -45,6 +45,9 @@ def settings(folder: Path, first_port: int) -> dict[str, str]:
             "S3_PORT": s3,
             "MLFLOW_TRACKING_URI": f"http://127.0.0.1:{mlflow}",
             "PREFECT_API_URL": f"http://127.0.0.1:{prefect}/api",
+            # Else the client is sent to S3 under the server's name for it, which only containers can resolve.
+            "MLFLOW_ENABLE_PROXY_MULTIPART_UPLOAD": "false",
+            "MLFLOW_ENABLE_PROXY_MULTIPART_DOWNLOAD": "false",
             "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{s3}",
             "AWS_DEFAULT_REGION": "us-east-1",
             "AWS_EC2_METADATA_DISABLED": "true",

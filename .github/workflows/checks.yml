@@ -12,11 +12,9 @@ jobs:
   checks:
     runs-on: ubuntu-latest
     timeout-minutes: 20
+    container:
+      image: mambaorg/micromamba:2-debian12
+      options: --user root --init --shm-size 2g
     steps:
       - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.11"
-          cache: pip
-          cache-dependency-path: constraints.txt
       - run: bash .ci/run

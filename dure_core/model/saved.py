@@ -23,13 +23,7 @@ from dure_core.model.vocabulary import Vocabulary
 from dure_core.model.windows import Window, to_windows
 
 VERSION = 1
-MANIFEST, WEIGHTS, SCHEMA, SETTINGS, CARD = (
-    "dure.json",
-    "model.safetensors",
-    "schema.json",
-    "settings.json",
-    "README.md",
-)
+MANIFEST, WEIGHTS, SCHEMA, SETTINGS = "dure.json", "model.safetensors", "schema.json", "settings.json"
 
 
 @dataclass

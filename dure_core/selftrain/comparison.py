@@ -17,7 +17,7 @@ from dure_core.extractor import Extractor
 from dure_core.files import read_json
 from dure_core.model.saved import SCHEMA
 from dure_core.selftrain.holdout import DEV, TEST, Seen, seen_file
-from dure_core.selftrain.result import REPORT
+from dure_core.selftrain.layout import REPORT
 
 LEAST_SPLIT_DOCUMENTS = 30
 

@@ -16,6 +16,7 @@ from dure_core.model import saved, vocabulary
 from dure_core.selftrain.card import model_card
 from dure_core.selftrain.corpora import LEFT_OUT
 from dure_core.selftrain.holdout import DEV, HOLDOUT, SEEN, TEST
+from dure_core.selftrain.layout import CARD, MODEL, REPORT, ROUNDS
 from dure_core.selftrain.pseudo_labels import COUNTS
 from dure_core.selftrain.pseudo_text import TEXTS
 from dure_core.settings import Settings
@@ -23,7 +24,6 @@ from dure_core.steps import seconds, step
 from dure_core.training.loop import LOSS_FILE
 
 VERSION = 1
-MODEL, ROUNDS, REPORT = "model", "rounds", "report.json"
 _QUALITY = "quality.json"
 
 
@@ -124,7 +124,7 @@ def package(
             shutil.copyfile(chosen.model / name, model / name)
         write_json(model / saved.SETTINGS, settings.flat())
         card = model_card(report, settings, Schema.load(model / saved.SCHEMA))
-        (model / saved.CARD).write_text(card, encoding="utf-8", errors="backslashreplace")
+        (model / CARD).write_text(card, encoding="utf-8", errors="backslashreplace")
     with whole(out / ROUNDS) as folder:
         folder.mkdir()
         for result in rounds:

@@ -1,5 +1,6 @@
 """A training's checkpoints. Each rank stores its own part, so the ranks need share no disk."""
 
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,6 +30,7 @@ class Checkpoints:
         for step in sorted({step for step, _ in self._parts().values()}, reverse=True):
             parts = tuple(self.store.root / self._name(step, rank) for rank in range(ranks))
             if all(map(self.store.holds, parts)):
+                logging.getLogger("dure_core").warning("training goes on from its checkpoint at step %d", step)
                 return replace(self, start=parts)
         return replace(self, start=())
 

@@ -41,7 +41,7 @@ def launch(job: Job, dev: Path, checkpoints: Checkpoints, place: Placement, prog
                     "Lower window, set offload=true, or choose a smaller backbone."
                 ) from error
             job = replace(job, ranks=replace(layout, accumulation=2 * layout.accumulation))
-            message = "out of memory; going on from the last checkpoint with accumulation=%d"
+            message = "training ran out of memory, and goes on with accumulation=%d"
             logging.getLogger("dure_core").warning(message, job.ranks.accumulation)
     return checkpoints.result
 

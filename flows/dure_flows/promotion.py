@@ -63,7 +63,7 @@ def rollback(name: str, stage: str) -> Change:
             elif change.previous:
                 earlier.append(change.previous)
         current = holder(changes, stage)
-        usable = {version.number for version in registry.versions() if version.name == name} - {current}
+        usable = {version.number for version in registry.versions_of(name)} - {current}
         if not (choices := [number for number in earlier if number in usable]):
             raise DureError(f"No earlier version of {name!r} has been in {stage}, so there is none to restore.")
         if history.append(changes, change := Change("rollback", stage, current, choices[-1])):

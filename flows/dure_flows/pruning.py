@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 from filelock import Timeout
 
@@ -39,19 +38,20 @@ def prune_here(days: float, dry_run: bool = False) -> int:
             freed += size
             if not dry_run:
                 steps.discard(name)
-    for cache in (home("scratch"), home("downloads", "runs"), s3_copies()):
-        for name, size in _stale(Folder(cache), days):
+                (steps.root / LOCKS / name).unlink(missing_ok=True)
+    for cache, depth in ((home("scratch"), 1), (home("downloads", "runs"), 1), (s3_copies(), None)):
+        for name, size in _stale(Folder(cache), days, depth):
             freed += size
             if not dry_run:
                 Folder(cache / name).remove()
     return freed
 
 
-def _stale(place: storage.Place, days: float) -> Iterator[tuple[str, int]]:
-    """The names directly below a place in which nothing is newer than `days`, with their sizes."""
+def _stale(place: storage.Place, days: float, depth: int | None = 1) -> Iterator[tuple[str, int]]:
+    """The folders at a depth, or else the files, in which nothing is newer than `days`, with their sizes."""
     groups: dict[str, list[storage.Entry]] = defaultdict(list)
     for entry in place.files():
-        groups[Path(entry.name).parts[0]].append(entry)
+        groups["/".join(entry.name.split("/")[:depth])].append(entry)
     for name, entries in groups.items():
         if name not in (LOCKS, "lock") and max(entry.modified for entry in entries) < time.time() - days * 86_400:
             yield name, sum(entry.size for entry in entries)

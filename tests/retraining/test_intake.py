@@ -76,7 +76,6 @@ def test_bad_documents_are_quarantined_with_reasons_and_the_rest_go_on(inbox):
     bad = [to_record(good[0]) | {"id": "short", "text": "A"}, {"id": "bare", "text": "Raw."}, {"id": 3}, dense]
     file = inbox.drop("a.jsonl", *bad, *good)
     file.write_text("not JSON\n" + file.read_text().replace("\n", "\r\n"))
-    file.write_text(file.read_text().replace("not JSON", "{not JSON}"))
     taken = inbox.take()
     assert taken.refusal is None and taken.rows.keys() == {document.id for document in good}
     entries = list(map(json.loads, (taken.corpus.batch(1) / QUARANTINE).read().splitlines()))

@@ -35,12 +35,15 @@ def read_records(path: Path, findings: Findings) -> Iterator[tuple[str, Any]]:
         with path.open("rb") as raw:
             data = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
             with io.TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4])) as stream:
-                lines = ((number, line) for number, line in enumerate(stream, 1) if not line.isspace())
-                for number, first in itertools.islice(lines, 1):
-                    if first.lstrip().startswith("[") or not first.rstrip().endswith("}"):
-                        yield from _from_whole("\n" * (number - 1) + first + stream.read(), path, findings)
-                    else:
-                        yield from _from_lines(itertools.chain([(number, first)], lines), path, findings)
+                lines = (
+                    (number, line) for number, line in enumerate(iter(stream.readline, ""), 1) if not line.isspace()
+                )
+                head = list(itertools.islice(lines, 2))
+                if _is_by_line([line.rstrip() for _, line in head]):
+                    yield from _from_lines(itertools.chain(head, lines), path, findings)
+                else:
+                    stream.seek(0)
+                    yield from _from_whole(stream.read(), path, findings)
     except UnicodeDecodeError as error:
         near = error.object[max(0, error.start - 20) : error.end + 20]
         findings.fault(str(path), f"it is not UTF-8 text (near {near!r}); save it as UTF-8")
@@ -48,6 +51,15 @@ def read_records(path: Path, findings: Findings) -> Iterator[tuple[str, Any]]:
         findings.fault(str(path), f"it cannot be read: {error}")
     except RecursionError:
         findings.fault(str(path), "its JSON is nested too deeply")
+
+
+def _is_by_line(head: list[str]) -> bool:
+    """From the first two lines. The second tells when the first is broken."""
+    if not head:
+        return True
+    return not head[0].lstrip().startswith("[") and (
+        head[0].endswith("}") or (head[-1].startswith('{"') and len(head) > 1)
+    )
 
 
 def _from_lines(lines: Iterator[tuple[int, str]], path: Path, findings: Findings) -> Iterator[tuple[str, Any]]:

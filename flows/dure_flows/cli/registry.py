@@ -17,7 +17,7 @@ _SHOWN_RELATIONS = 5
 
 
 def list_(options: Namespace) -> None:
-    versions = [version for version in registry.versions() if options.name in (None, version.name)]
+    versions = registry.versions_of(options.name) if options.name else registry.versions()
     aliases = {name: registry.aliases(name) for name in {version.name for version in versions}}
     rows = [
         {
@@ -97,11 +97,8 @@ def history(options: Namespace) -> None:
 def protect(options: Namespace) -> None:
     from dure_flows.promotion import check_relations
 
-    relations = [] if options.clear else stages.protected(options.name)
-    if options.relations:
-        newest = [version for version in registry.versions() if version.name == options.name][-1]
-        relations += check_relations(newest, options.relations)
-    stages.protect(options.name, relations := list(dict.fromkeys(relations)))
+    given = check_relations(registry.versions_of(options.name)[-1], options.relations)
+    relations = stages.protect(options.name, given, only=options.clear)
     print(console.printable(f"Protected relations of {options.name}: {', '.join(relations) or 'none'}"))
 
 

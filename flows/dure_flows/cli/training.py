@@ -14,7 +14,8 @@ from dure_core.errors import DureError
 from dure_core.selftrain.corpora import Sources
 from dure_core.selftrain.holdout import seen_file
 from dure_core.selftrain.inheritance import mismatch
-from dure_core.selftrain.result import MODEL, ROUNDS, claim
+from dure_core.selftrain.layout import MODEL, ROUNDS
+from dure_core.selftrain.result import claim
 from dure_core.settings import Settings
 from dure_flows.adapters import console, storage
 from dure_flows.adapters.devices import has_gpus

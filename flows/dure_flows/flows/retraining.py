@@ -79,7 +79,7 @@ def advance(config: Config, version: int) -> str:
     """Promote as far as the config and the evidence allow, and then tidy up."""
     outcome = f"Version {version} is registered."
     if config.protect:
-        stages.protect(config.name, list(dict.fromkeys([*stages.protected(config.name), *config.protect])))
+        stages.protect(config.name, promotion.check_relations(registry.version(config.name, version), config.protect))
     for stage in {"none": [], STAGING: [STAGING], PRODUCTION: [STAGING, PRODUCTION]}[config.promote_to]:
         try:
             promotion.promote(config.name, version, stage)

@@ -73,7 +73,7 @@ def _retrain(config: Config, current_corpus: Callable[[], Corpus], still_held: C
         plan = retraining.Plan(**record["plan"])
         try:
             version = retraining.train(config, corpus, plan)
-        except DureError:
+        except Exception:
             note(plan=None)  # the cause may be in the documents, which the next intake can mend
             raise
         done.append(retraining.advance(config, version))

@@ -53,7 +53,7 @@ class Config(Timing):
     schema_file: str | None = Field(None, alias="schema")
     frequent: Names = []
     preset: str | None = None
-    settings: dict[str, Any] = {}
+    settings: Annotated[dict[str, Any], BeforeValidator(lambda value: value or {})] = {}
     replay: int = Field(2000, ge=0)
     max_bad_share: float = Field(0.2, ge=0, le=1)
     drift: Literal["report", "refuse"] = "report"

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -13,6 +14,7 @@ from dure_flows.adapters import storage
 from dure_flows.adapters.storage.places import Folder
 from dure_flows.retraining.corpus import Ledger
 
+_THREADS = 16
 _WAITING = "files that are still being written, left for the next run"
 
 
@@ -33,9 +35,13 @@ def collect(sources: Sequence[str], ledger: Ledger, settle: float, scratch: Path
     taken, suspects = set(ledger.contents), set(ledger.waiting)
     arrivals, known = list[Arrival](), set(taken)
     ledger.waiting = []
-    for number, (address, entry) in enumerate(sorted(changed.items(), key=lambda item: (item[1].modified, item[0]))):
-        copy = scratch / f"{number}.inbox"
-        if not entry.place.download(copy) or not _unchanged(entry):
+    entries = sorted(changed.values(), key=lambda entry: (entry.modified, str(entry.place)))
+    copies = [scratch / f"{number}.inbox" for number in range(len(entries))]
+    with ThreadPoolExecutor(_THREADS) as threads:
+        steady = list(threads.map(_copied, entries, copies))
+    for entry, copy, is_steady in zip(entries, copies, steady, strict=True):
+        address = str(entry.place)
+        if not is_steady:
             findings.notice(address, _WAITING)
             continue
         content, before = fingerprint([copy]), ledger.files.get(address)
@@ -71,12 +77,19 @@ def _list(source: str, findings: Findings) -> list[storage.Entry]:
     return wanted
 
 
-def _unchanged(entry: storage.Entry) -> bool:
+def _copied(entry: storage.Entry, copy: Path) -> bool:
+    """Whether the file is still as it was listed."""
+    if not entry.place.download(copy):
+        return False
     return not isinstance(entry.place, Folder) or [now.tag for now in entry.place.files()] == [entry.tag]
 
 
 def _is_cut_short(path: Path) -> bool:
     """Whether the file ends in something unreadable, as it does when its writer has only paused."""
+    with path.open("rb") as stream:
+        first, _, last = stream.read(1), stream.seek(max(0, path.stat().st_size - 1)), stream.read(1)
+    if (first, last) == (b"{", b"\n"):  # whole lines, however bad the last one is
+        return False
     findings, before_the_end = Findings(), 0
     for _ in read_records(path, findings):
         before_the_end = findings.fault_count

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from dure_core.documents.corpus import corpus_files
 from dure_core.errors import DureError
+from dure_core.selftrain.holdout import HOLDOUT
+from dure_core.selftrain.layout import REPORT
 from dure_core.store import Store
 from dure_flows.adapters.home import home
 from dure_flows.adapters.storage.places import Busy, Entry, Folder, Place
@@ -42,7 +44,7 @@ def model_and_run(address: str) -> tuple[Path, Path]:
     """A model folder, and the result folder around it, with what its training left there."""
     model = local(address)
     if address.startswith("s3://"):
-        for name in ("report.json", "holdout"):
+        for name in (REPORT, HOLDOUT):
             with suppress(DureError):  # the model may stand alone
                 local(f"{address.rstrip('/').rpartition('/')[0]}/{name}")
     return model, model.parent

@@ -102,7 +102,11 @@ class Folder(Place):
             if not isinstance(error, FileNotFoundError):
                 raise error
 
-        walked = (Path(folder, name) for folder, _, names in os.walk(self.path, onerror=refuse) for name in names)
+        walked = (
+            Path(folder, name)
+            for folder, _, names in os.walk(self.path, onerror=refuse, followlinks=True)
+            for name in names
+        )
         for file in [self.path] if self.path.is_file() else walked:
             with suppress(FileNotFoundError):  # moved away since it was listed
                 s, name = file.stat(), "" if file == self.path else file.relative_to(self.path).as_posix()

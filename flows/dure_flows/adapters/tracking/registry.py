@@ -15,11 +15,10 @@ from mlflow.utils.file_utils import local_file_uri_to_path
 
 import dure_core
 import dure_flows
-from dure_core.errors import DureError
+from dure_core.errors import DureError, nearest
 from dure_core.files import whole
-from dure_core.model.saved import CARD
 from dure_core.selftrain.holdout import HOLDOUT
-from dure_core.selftrain.result import MODEL, REPORT
+from dure_core.selftrain.layout import CARD, MODEL, REPORT
 from dure_flows.adapters.home import home
 from dure_flows.adapters.tracking.client import connected, tolerating
 
@@ -106,6 +105,13 @@ def versions() -> list[Version]:
             pages.append(client.search_model_versions(max_results=1000, page_token=pages[-1].token))
     found = (Version.of(one) for page in pages for one in page if "dev_f1" in one.tags)
     return sorted(found, key=lambda one: (one.name, one.number))
+
+
+def versions_of(name: str) -> list[Version]:
+    known = versions()
+    if not (own := [one for one in known if one.name == name]):
+        raise DureError(f"No model named {name!r} is registered.{nearest(name, {one.name for one in known})}")
+    return own
 
 
 def of_run(client: mlflow.MlflowClient, run_id: str) -> Version | None:

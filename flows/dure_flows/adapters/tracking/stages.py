@@ -15,7 +15,6 @@ from typing import Literal
 import mlflow
 from mlflow.exceptions import MlflowException
 
-from dure_core.errors import DureError, nearest
 from dure_core.files import versioned
 from dure_flows.adapters.tracking import registry
 from dure_flows.adapters.tracking.client import connected, experiment_id
@@ -104,19 +103,19 @@ def protected(name: str) -> list[str]:
         return list(json.loads(client.get_registered_model(name).tags.get(_PROTECTED, "[]")))
 
 
-def protect(name: str, relations: list[str]) -> None:
+def protect(name: str, relations: list[str], only: bool = False) -> list[str]:
+    """Add to the protected relations, or with `only` replace them. Returns them all."""
+    relations = list(dict.fromkeys([*([] if only else protected(name)), *relations]))
     with connected() as client:
         client.set_registered_model_tag(name, _PROTECTED, json.dumps(relations))
+    return relations
 
 
 def _history_run(client: mlflow.MlflowClient, name: str) -> str:
     model = registry.registered_model(client, name)
     if model and _HISTORY in model.tags:
         return str(model.tags[_HISTORY])
-    known = registry.versions()
-    oldest = next((version for version in known if version.name == name), None)
-    if not oldest:
-        raise DureError(f"No model named {name!r} is registered.{nearest(name, {v.name for v in known})}")
+    oldest = registry.versions_of(name)[0]
     # Two first promotions each make a run. The one that the oldest version's run points to counts.
     own = client.create_run(experiment_id(client, f"{name} (stages)", listed=False), run_name="history").info.run_id
     client.set_terminated(own)
