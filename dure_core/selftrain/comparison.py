@@ -14,12 +14,15 @@ from dure_core.errors import DureError
 from dure_core.evaluation import metrics
 from dure_core.evaluation.significance import LEVEL, Difference, paired_bootstrap
 from dure_core.extractor import Extractor
-from dure_core.files import read_json
+from dure_core.files import read_json, write_json
 from dure_core.model.saved import SCHEMA
 from dure_core.selftrain.holdout import DEV, TEST, Seen, seen_file
 from dure_core.selftrain.layout import REPORT
+from dure_core.steps import step
+from dure_core.store import Store
 
 LEAST_SPLIT_DOCUMENTS = 30
+_TRIPLES = "triples.json"
 
 
 class Incomparable(DureError):
@@ -68,7 +71,15 @@ class Comparison:
         ]
 
 
+@step(version=1)
+def predict(out: Path, model: Path, files: list[Path]) -> None:
+    """A step, so that the production model is not scored again for every rival."""
+    found = Extractor.load(model).stream(read_documents(files))
+    write_json(out / _TRIPLES, [sorted(metrics.triples_of(document, gold=False)) for document in found])
+
+
 def compare(
+    store: Store,
     a: Candidate,
     b: Candidate,
     test: Sequence[Path] = (),
@@ -80,9 +91,10 @@ def compare(
     schema = _either_schema(a, b)
     ids = {r.name: r.id for r in schema.relations} | {r.id: r.id for r in schema.relations}
     guarded = {ids.get(relation, relation) for relation in protected}
-    split, documents = _promotion_set(newest_first, test, notices)
-    gold = [metrics.triples_of(document, gold=True) for document in documents]
-    predicted = [[metrics.triples_of(d, gold=False) for d in Extractor.load(c.model).stream(documents)] for c in (a, b)]
+    split, files, documents = _promotion_set(newest_first, test, notices)
+    gold = [metrics.triples_of(document, gold=True) for document in documents.values()]
+    found = (read_json(predict(store, c.model, files) / _TRIPLES) for c in (a, b))
+    predicted = [[set(map(tuple, own[number])) for number in documents] for own in found]
     sizes = Counter(kind for triples in gold for _, _, kind in triples)
     kinds = sorted({*sizes, *guarded, *(t[2] for model in predicted for triples in model for t in triples)})
     if frequent is None:
@@ -119,7 +131,10 @@ def _counts(
     return counts
 
 
-def _promotion_set(candidates: list[Candidate], test: Sequence[Path], notices: list[str]) -> tuple[str, list[Document]]:
+def _promotion_set(
+    candidates: list[Candidate], test: Sequence[Path], notices: list[str]
+) -> tuple[str, list[Path], dict[int, Document]]:
+    """The split, its files, and the documents that count, by their position in those files."""
     records = {}
     for candidate in candidates:
         if file := seen_file(candidate.run):
@@ -138,10 +153,11 @@ def _promotion_set(candidates: list[Candidate], test: Sequence[Path], notices: l
         for folder in records:
             yield "dev", [folder / DEV], trained, 1
 
-    for split, files, excluded, least in choices():
-        labelled = [d for d in read_documents([f for f in files if f.stat().st_size]) if d.gold is not None]
-        documents = [document for document in labelled if document.content_hash() not in excluded]
-        if len(documents) >= least and any(document.gold for document in documents):
+    for split, given, excluded, least in choices():
+        files = [file for file in given if file.stat().st_size]
+        labelled = {n: document for n, document in enumerate(read_documents(files)) if document.gold is not None}
+        documents = {n: document for n, document in labelled.items() if document.content_hash() not in excluded}
+        if len(documents) >= least and any(document.gold for document in documents.values()):
             if left_out := len(labelled) - len(documents):
                 notices.append(f"documents left out because a model has seen their labels: {left_out}")
             if split == "dev":
@@ -149,5 +165,5 @@ def _promotion_set(candidates: list[Candidate], test: Sequence[Path], notices: l
                     "there is no promotion set, so dev stands in. It tuned these models, which flatters them. "
                     "Give a test set, or label more documents."
                 )
-            return split, documents
+            return split, files, documents
     raise Incomparable("There are no labelled documents that neither model was trained on. Name some with --test.")

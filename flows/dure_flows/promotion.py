@@ -7,7 +7,7 @@ from dure_core.documents.schema import Schema
 from dure_core.errors import DureError
 from dure_core.model.saved import SCHEMA
 from dure_core.selftrain.comparison import Candidate, Incomparable, compare
-from dure_flows.adapters import console
+from dure_flows.adapters import console, storage
 from dure_flows.adapters.tracking import registry, stages
 from dure_flows.adapters.tracking.stages import PRODUCTION, Change, History, holder
 
@@ -74,7 +74,8 @@ def _objections(
     rival: registry.Version, version: registry.Version, test: Sequence[Path], protect: Collection[str], force: bool
 ) -> list[str]:
     try:
-        comparison = compare(candidate(rival), candidate(version), test, [*stages.protected(version.name), *protect])
+        protected = [*stages.protected(version.name), *protect]
+        comparison = compare(storage.step_store(), candidate(rival), candidate(version), test, protected)
     except Incomparable as error:
         if force:
             return [f"not compared: {error}"]

@@ -4,6 +4,8 @@ Descendants inherit a mark in their environment. A watcher waits for the command
 which the kernel does however the command dies, and then stops every process that bears the mark.
 """
 
+import atexit
+import gc
 import os
 import secrets
 import socket
@@ -34,6 +36,12 @@ def watching() -> Iterator[None]:
             yield
         finally:
             del os.environ[_MARK + token]
+
+
+def collect_rarely() -> None:
+    """Python's collector would walk the libraries' million objects again and again, which costs a run seconds."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def free_port(wanted: int = 0) -> int:

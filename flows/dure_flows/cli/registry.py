@@ -48,7 +48,7 @@ def compare(options: Namespace) -> None:
     protected = list(options.protect)
     if b.label.startswith("models:/"):
         protected += stages.protected(b.label.split("/")[1])
-    result = comparison.compare(a, b, storage.corpus(options.test), protected, options.frequent)
+    result = comparison.compare(storage.step_store(), a, b, storage.corpus(options.test), protected, options.frequent)
     for notice in result.notices:
         console.notice(notice)
     if options.json:

@@ -1,5 +1,6 @@
 """The schedule and prune commands."""
 
+import importlib
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -14,7 +15,7 @@ def schedule(options: Namespace) -> None:
     address = options.config if options.config.startswith("s3://") else str(Path(options.config).expanduser().resolve())
     config = Config.load(address)
     if options.once:
-        with orchestration():
+        with orchestration(meanwhile=_import_flows):
             from dure_flows.flows.scheduled import refresh, retrain
 
             flows = [retrain, refresh] if config.extract else [retrain]
@@ -26,6 +27,10 @@ def schedule(options: Namespace) -> None:
         from dure_flows.flows.deployments import serve
 
         serve(address, config)
+
+
+def _import_flows() -> None:
+    importlib.import_module("dure_flows.flows.scheduled")
 
 
 def prune(options: Namespace) -> None:

@@ -10,8 +10,8 @@ from argparse import Namespace
 import uvicorn
 
 from dure_core.errors import DureError
-from dure_core.extractor import Extractor
 from dure_flows.adapters import console, storage
+from dure_flows.adapters.processes import collect_rarely
 from dure_flows.serving.app import Limits, Service
 from dure_flows.serving.batching import Served
 
@@ -19,6 +19,7 @@ _LEAST_TOKEN = 16
 
 
 def serve(options: Namespace) -> None:
+    collect_rarely()
     token = os.environ.get("DURE_TOKEN", "").strip()
     if token and len(token) < _LEAST_TOKEN:
         raise DureError(f"DURE_TOKEN must have at least {_LEAST_TOKEN} characters.")
@@ -28,7 +29,7 @@ def serve(options: Namespace) -> None:
 
             served = following.load_registered(options.model, options.device)
         else:
-            served = Served(options.model, Extractor.load(storage.local(options.model), options.device))
+            served = Served.load(options.model, storage.local(options.model), options.device)
         host, port = listener.getsockname()[:2]
         host = f"[{host}]" if ":" in host else host
         limits = Limits(options.max_megabytes, options.max_documents, options.queue)

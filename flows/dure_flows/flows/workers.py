@@ -19,7 +19,7 @@ from dure_core.training.launch import Placement, on_this_machine
 from dure_flows.adapters import console
 from dure_flows.adapters.devices import on_ray
 from dure_flows.adapters.home import home
-from dure_flows.adapters.processes import watching
+from dure_flows.adapters.processes import collect_rarely, watching
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -54,7 +54,7 @@ class Workers:
         return tuple(store.root / future.result() for future in futures)
 
     def _runner(self) -> TaskRunner[Any]:
-        return ProcessPoolTaskRunner(len(devices()), initializer=_ignore_interrupts)
+        return ProcessPoolTaskRunner(len(devices()), initializer=_start_worker)
 
     @contextmanager
     def _submitting(self) -> Iterator[None]:
@@ -95,6 +95,6 @@ def on_device(work: Callable[..., Path]) -> Callable[..., str]:
     return run
 
 
-def _ignore_interrupts() -> None:
-    """It is the flow that stops its workers."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # it is the flow that stops its workers
+    collect_rarely()

@@ -1,15 +1,19 @@
-"""One thread runs the model on whatever requests are waiting, so none waits for a batch to fill."""
+"""One thread runs the model on whatever requests are waiting, as one batch."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
 
 from dure_core.documents.document import Document
 from dure_core.extractor import Extractor
 
 _BATCH_PAGES = 256
+_LINGER = 0.1  # of the last batch's time
 
 
 class Full(Exception):
@@ -20,6 +24,12 @@ class Full(Exception):
 class Served:
     name: str
     extractor: Extractor
+
+    @classmethod
+    def load(cls, name: str, folder: Path, device: str | None) -> Self:
+        """In a thread that ends. One that lived on would keep its OpenMP team, and two teams slow each other."""
+        with ThreadPoolExecutor(1) as thread:
+            return cls(name, thread.submit(Extractor.load, folder, device).result())
 
 
 @dataclass
@@ -59,7 +69,15 @@ class Batcher:
                     if request.answer.set_running_or_notify_cancel():
                         batch.append(request)
                 self.waiting -= pages
+            began = time.monotonic()
             self._answer(batch)
+            self._linger(len(batch), _LINGER * (time.monotonic() - began))
+
+    def _linger(self, answered: int, seconds: float) -> None:
+        """Clients that were just answered often ask again at once. Without them, load splits into two half batches."""
+        with self._changed:
+            expected = len(self._queue) + answered
+            self._changed.wait_for(lambda: len(self._queue) >= expected or self.waiting >= _BATCH_PAGES, seconds)
 
     def _answer(self, batch: list[_Request]) -> None:
         served = self.served

@@ -2,7 +2,6 @@
 
 import time
 
-from dure_core.extractor import Extractor
 from dure_flows.adapters import console
 from dure_flows.adapters.tracking import registry
 from dure_flows.serving.batching import Batcher, Served
@@ -10,7 +9,7 @@ from dure_flows.serving.batching import Batcher, Served
 
 def load_registered(address: str, device: str | None) -> Served:
     version = registry.find(address)
-    return Served(str(version), Extractor.load(version.model(), device))
+    return Served.load(str(version), version.model(), device)
 
 
 def follow(address: str, batcher: Batcher, device: str | None, seconds: float) -> None:
