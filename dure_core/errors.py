@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 SHOWN_FAULTS = 200
+DISK_FULL = "The disk is full. Free some space, as with `dure prune`, and run again."
 
 
 class DureError(Exception):
@@ -23,7 +24,7 @@ def explained() -> Iterator[None]:
         cause: BaseException | None = error
         while cause:
             if "No space left on device" in str(cause) or "database or disk is full" in str(cause):
-                raise DureError("The disk is full. Free some space, as with `dure prune`, and run again.") from error
+                raise DureError(DISK_FULL) from error
             cause = cause.__cause__ or cause.__context__
         raise
 

@@ -1,3 +1,4 @@
+import logging
 from types import SimpleNamespace
 
 import pytest
@@ -132,3 +133,10 @@ def browser():
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program("chromium"), args=quiet)
+
+
+@pytest.fixture(autouse=True)
+def notices_reach_caplog():
+    """A command that ran in this process has taken them for itself."""
+    log = logging.getLogger("dure_core")
+    log.handlers, log.propagate = [], True

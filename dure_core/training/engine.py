@@ -17,7 +17,10 @@ class Engine(Protocol):
     ranks: int
 
     def learn(self, part: Lesson, last: bool) -> Tensor:
-        """Add a part's gradients and return its loss terms. After the last part, update the weights."""
+        """Add a part's gradients and return its loss terms. After the last part, update the weights.
+
+        The terms are not finite if the gradients are not.
+        """
 
     def total(self, values: Tensor) -> Tensor:
         """The sum over all ranks."""
@@ -45,7 +48,8 @@ class PlainEngine:
         loss, terms = self._objective.forward(part, self._device)
         loss.backward()
         if last:
-            torch.nn.utils.clip_grad_norm_(self._trained.values(), self._clip, foreach=True)
+            norm = torch.nn.utils.clip_grad_norm_(self._trained.values(), self._clip, foreach=True)
+            terms = terms.where(norm.isfinite(), torch.nan)
             self._optimizer.step()
             self._optimizer.zero_grad()
         return terms

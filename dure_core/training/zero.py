@@ -52,7 +52,8 @@ class ZeroEngine:
         loss, terms = self._engine(part, self._device)
         self._engine.backward(loss * self._parts)  # DeepSpeed averages the parts, which must add up
         self._engine.step()  # it counts the parts itself
-        return terms
+        # DeepSpeed would pass over every step whose gradients are not finite, and call the result trained.
+        return terms * torch.nan if last and not self._engine.was_step_applied() else terms
 
     def total(self, values: Tensor) -> Tensor:
         values = values.to(self._device, copy=True)

@@ -95,6 +95,19 @@ def test_kills(lab, rng, layout, kills):
     print(f"  killed: {struck}")
 
 
+@pytest.mark.parametrize("layout", ["embedded", "ray"])
+def test_a_worker_killed_among_its_shards(lab, layout):
+    def kill(flow):
+        wait_until(lambda: list(trial.folder.glob("home/steps/pseudo_label-????????????????")))
+        wait_until(lambda: [worker.kill() for worker in victims(flow, lab.stack).get("worker", ())])
+
+    trial = lab.trial(layout)
+    code, messages = trial.attempt(Moment("Round 0: dev", 0), kill)
+    assert code == 0 if layout == "ray" else "A worker died" in str(messages)
+    trial.complete()
+    assert trial.outcome() == lab.undisturbed(layout).outcome
+
+
 @pytest.mark.parametrize("service", ["s3", "mlflow"])
 def test_a_service_that_is_away(lab, rng, service):
     def away(_):

@@ -86,6 +86,15 @@ def test_bad_documents_are_quarantined_with_reasons_and_the_rest_go_on(inbox):
     assert all(record in [entry["record"] for entry in entries] for record in bad[:3])
 
 
+def test_a_quarantine_file_can_be_sent_again_once_the_schema_allows_it(inbox, tmp_path):
+    inbox.drop("a.jsonl", *easy(9, 1), marked("[A:PER] met [B:PER].", ("A", "met", "B"), id="new"))
+    (tmp_path / "schema.json").write_text('{"born in": "born in", "works in": "works in"}')
+    taken = inbox.take(schema="schema.json")
+    (tmp_path / "schema.json").write_text('{"born in": "born in", "works in": "works in", "met": "met"}')
+    (taken.corpus.batch(1) / QUARANTINE).download(inbox.folder / QUARANTINE)
+    assert inbox.take(schema="schema.json").rows.keys() - taken.rows.keys() == {"new"}
+
+
 def test_a_batch_with_too_many_bad_documents_waits_whole_until_it_is_mended(inbox):
     inbox.drop("good.jsonl", *easy(3, 1))
     bad = inbox.drop("bad.jsonl", {"id": "x"})

@@ -117,7 +117,9 @@ def test_the_paper_preset_trains(trained, backbone):
     assert classifier[-1] < classifier[0] and generator.all()
 
 
-def test_a_loss_that_is_not_finite_stops_the_run(trained, job):
+@pytest.mark.parametrize("ranks", [RankSettings(), RankSettings(zero_stage=2)], ids=["plain", "zero"])
+def test_a_loss_that_is_not_finite_stops_the_run(trained, job, ranks):
+    job = replace(job, ranks=ranks)
     with pytest.raises(DureError, match="not finite"):
         fitting.train(trained.store, replace(job, training=replace(job.training, learning_rate=1e30)), trained.dev)
 

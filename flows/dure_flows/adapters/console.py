@@ -18,6 +18,7 @@ from dure_flows.adapters.home import s3_copies
 _errors = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _LOG_SECONDS = 20
+_library = logging.getLogger("dure_core")
 _listeners: list[Callable[[str], None]] = []
 
 
@@ -52,12 +53,26 @@ def notice(message: str) -> None:
 
 
 def show_library_notices() -> None:
+    _send_library_notices(notice)
+
+
+@contextmanager
+def library_notices() -> Iterator[list[str]]:
+    """Gather them in a list, in place of showing them."""
+    gathered, before = list[str](), _library.handlers
+    _send_library_notices(gathered.append)
+    try:
+        yield gathered
+    finally:
+        _library.handlers = before
+
+
+def _send_library_notices(receiver: Callable[[str], None]) -> None:
     class Notices(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            notice(record.getMessage())
+            receiver(record.getMessage())
 
-    log = logging.getLogger("dure_core")
-    log.handlers, log.propagate = [Notices(logging.WARNING)], False
+    _library.handlers, _library.propagate = [Notices(logging.WARNING)], False
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,18 +1,24 @@
 """The schedule and prune commands."""
 
 import importlib
+import os
 import sys
 from argparse import Namespace
 from pathlib import Path
 
 from dure_core.errors import DureError
 from dure_flows import pruning
+from dure_flows.adapters import storage
+from dure_flows.adapters.home import home
 from dure_flows.flows.server import orchestration
 from dure_flows.retraining.config import Config
 
 
 def schedule(options: Namespace) -> None:
     address = options.config if options.config.startswith("s3://") else str(Path(options.config).expanduser().resolve())
+    os.environ["DURE_HOME"] = str(home())  # a served run may start in another folder
+    if os.environ.get("DURE_STORE"):
+        os.environ["DURE_STORE"] = str(storage.state())
     config = Config.load(address)
     if options.once:
         with orchestration(meanwhile=_import_flows):

@@ -13,7 +13,7 @@ from prefect_ray.context import remote_options
 from dure_core.store import Store
 from dure_core.training.launch import Placement
 from dure_flows.adapters import cluster
-from dure_flows.flows.workers import Workers
+from dure_flows.flows.workers import Result, Workers
 
 
 class RayWorkers(Workers):
@@ -25,7 +25,7 @@ class RayWorkers(Workers):
     def placement(self) -> Placement:
         return cluster.place_ranks
 
-    def one(self, task: Task[..., str], store: Store, *inputs: object) -> Path:
+    def one(self, task: Task[..., Result], store: Store, *inputs: object) -> Path:
         """The flow's own machine may have no GPU."""
         return self.each(task.name.capitalize(), task, store, [inputs])[0]
 

@@ -1,6 +1,8 @@
 """The two flows that run on a schedule. Until they know of work to do, they import nothing heavy."""
 
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from prefect import flow, get_run_logger, task
@@ -44,6 +46,7 @@ def _run(address: str, purpose: str, job: Job) -> State[Any]:
     console.show_library_notices()
     try:
         with console.copied_to(get_run_logger().info), explained():
+            _refuse_a_passing_home()
             config = Config.load(address)
             with (Corpus(config.name).place / f"{purpose}.lock").lock(wait=False) as still_held:
                 done = job(config, current_corpus, still_held)
@@ -57,6 +60,13 @@ def _run(address: str, purpose: str, job: Job) -> State[Any]:
         console.say(f"Error: {error}")
         return Failed(message=console.printable(console.as_given(str(error))))
     return Completed(message=done)
+
+
+def _refuse_a_passing_home() -> None:
+    """A work pool starts each run in a temporary folder, where the default home would vanish with all it holds."""
+    shared = os.environ.get("DURE_STORE") and os.environ.get("MLFLOW_TRACKING_URI")
+    if not (shared or Path(os.environ.get("DURE_HOME", "")).expanduser().is_absolute()):
+        raise DureError("Give the worker an absolute DURE_HOME, or both DURE_STORE and MLFLOW_TRACKING_URI.")
 
 
 def _retrain(config: Config, current_corpus: Callable[[], Corpus], still_held: Callable[[], None]) -> str | None:

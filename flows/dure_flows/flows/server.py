@@ -2,17 +2,21 @@
 
 import os
 import secrets
+import shutil
 import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
+import httpx
 from filelock import FileLock
 
-from dure_core.errors import DureError
+from dure_core.errors import DISK_FULL, DureError
 from dure_core.files import whole
 from dure_flows.adapters import console
 from dure_flows.adapters.home import home
 from dure_flows.adapters.processes import collect_rarely, free_port, server, watching
+
+_LEAST_FREE_BYTES = 1_000_000
 
 
 @contextmanager
@@ -23,7 +27,7 @@ def orchestration(ui_port: int | None = None, meanwhile: Callable[[], None] | No
     while a private server starts.
     """
     collect_rarely()
-    with ExitStack() as running:
+    with ExitStack() as running, _failures_explained():
         running.enter_context(watching())
         # A failure reaches the user as a message. Its traceback still goes to the flow run's log.
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
@@ -36,6 +40,19 @@ def orchestration(ui_port: int | None = None, meanwhile: Callable[[], None] | No
                 running.enter_context(_private_server(ui_port, meanwhile))
             running.callback(_flush_records)
         yield
+
+
+@contextmanager
+def _failures_explained() -> Iterator[None]:
+    """A server on a full disk does not say what ails it."""
+    try:
+        yield
+    except Exception as error:
+        if shutil.disk_usage(home()).free < _LEAST_FREE_BYTES:
+            raise DureError(DISK_FULL) from error
+        if isinstance(error, httpx.HTTPError):
+            raise DureError(f"The Prefect server failed: {error}. Run again to resume.") from error
+        raise
 
 
 def _check_reachable() -> None:

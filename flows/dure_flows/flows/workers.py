@@ -23,6 +23,8 @@ from dure_flows.adapters.processes import collect_rarely, watching
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Result = tuple[str, list[str]]
+"""The name of a task's output in the store, and its notices, which no one would see on a worker."""
 
 
 class Workers:
@@ -35,12 +37,12 @@ class Workers:
         with watching():
             return flow.with_options(task_runner=self._runner())(*arguments, **named)
 
-    def one(self, task: Task[..., str], store: Store, *inputs: object) -> Path:
+    def one(self, task: Task[..., Result], store: Store, *inputs: object) -> Path:
         """A task that is too small to start a worker for."""
-        return store.root / task(store, None, *inputs)
+        return _received(store, task(store, None, *inputs))
 
     def each(
-        self, title: str, task: Task[..., str], store: Store, shards: Iterable[tuple[Any, ...]]
+        self, title: str, task: Task[..., Result], store: Store, shards: Iterable[tuple[Any, ...]]
     ) -> tuple[Path, ...]:
         """The task's output for each shard's inputs, in order and on this machine. The first failure stops all."""
         if not (given := list(shards)):
@@ -49,9 +51,9 @@ class Workers:
             futures = [task.submit(store, self._device, *inputs) for inputs in given]
             progress(0, len(futures))
             for done, future in enumerate(as_completed(futures), 1):
-                store.need(store.root / future.result())
+                _received(store, future.result())
                 progress(done, len(futures))
-        return tuple(store.root / future.result() for future in futures)
+        return tuple(store.root / future.result()[0] for future in futures)
 
     def _runner(self) -> TaskRunner[Any]:
         return ProcessPoolTaskRunner(len(devices()), initializer=_start_worker)
@@ -82,17 +84,24 @@ def workers() -> Workers:
     return RayWorkers()
 
 
-def on_device(work: Callable[..., Path]) -> Callable[..., str]:
-    """Make `work(store, *inputs, device=...)` run on whichever machine gets it. It returns its output's name."""
+def on_device(work: Callable[..., Path]) -> Callable[..., Result]:
+    """Make `work(store, *inputs, device=...)` run on whichever machine gets it."""
 
-    def run(store: Store, device: Callable[[], str] | None, *inputs: object) -> str:
+    def run(store: Store, device: Callable[[], str] | None, *inputs: object) -> Result:
         if device:
             store, inputs = store.moved((store, inputs), home("steps"))
-        with explained():
-            return work(store, *inputs, device=device and device()).name
+        with explained(), console.library_notices() as notices:
+            return work(store, *inputs, device=device and device()).name, notices
 
     run.__name__ = run.__qualname__ = work.__name__
     return run
+
+
+def _received(store: Store, result: Result) -> Path:
+    for notice in result[1]:
+        console.notice(notice)
+    store.need(folder := store.root / result[0])
+    return folder
 
 
 def _start_worker() -> None:

@@ -83,6 +83,9 @@ class Config(Timing):
             k: list(map(resolved, getattr(config, k))) for k in ("inbox", "labelled", "dev", "test")
         }
         found["schema_file"] = config.schema_file and resolved(config.schema_file)
+        backbone = Path(base, str(config.settings.get("backbone")))
+        if backbone.is_dir():
+            found["settings"] = config.settings | {"backbone": str(backbone)}
         if config.extract:
             found["extract"] = config.extract.model_copy(update={"out": resolved(config.extract.out)})
         config = config.model_copy(update=found)

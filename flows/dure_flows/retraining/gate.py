@@ -129,6 +129,10 @@ class Gate:
         unreadable, titles = _Reasons(), Counter[str]()
         for found_at, record in read_records(arrival.copy, unreadable):
             origin = found_at.replace(str(arrival.copy), arrival.address)
+            returned = isinstance(record, dict) and record.keys() == {"place", "reasons", "record"}  # from quarantine
+            if returned and (record := record["record"]) is None:
+                self.findings.notice(origin, "lines of a quarantine file that hold no record")
+                continue
             if isinstance(record, dict) and record.get("withdrawn") is True:
                 try:
                     yield _Delivery(arrival.address, required(record, "id", str), record, None)

@@ -28,7 +28,8 @@ def place(address: str) -> Place:
 
 def state() -> Place:
     """Where the lasting corpora and the steps' output are kept."""
-    return place(os.environ.get("DURE_STORE") or str(home()))
+    found = place(os.environ.get("DURE_STORE") or str(home()))
+    return Folder(found.path.resolve()) if isinstance(found, Folder) else found
 
 
 def step_store() -> Store:

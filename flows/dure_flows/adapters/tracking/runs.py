@@ -22,10 +22,9 @@ from dure_flows.adapters.tracking.client import connected, experiment_id, now
 
 _LOSS_POINTS = 200
 _VIEW = "mlflow.sharedViewState.dure"
-_COLUMNS = [
+_COLUMNS = [  # by default the table of runs shows no scores
     *(f"metrics.`{name}`" for name in ("dev/f1", "dev/lt_f1", "dev/precision", "dev/recall", "test/f1")),
     *(f"params.`{name}`" for name in ("documents.train", "documents.unlabelled", "parent")),
-    "attributes.`Models`",
 ]
 
 
@@ -76,8 +75,7 @@ class Tracker:
         run = self._find(key) or client.create_run(self._experiment, None, {"dure.key": key}, f"{name}-{key[:6]}")
         self.run_id: str = run.info.run_id
         client.update_run(self.run_id, "RUNNING")
-        view = {"selectedColumns": _COLUMNS, "runsExpanded": {self.run_id: True}}  # else the table shows no scores
-        client.set_experiment_tag(self._experiment, _VIEW, json.dumps(view))
+        client.set_experiment_tag(self._experiment, _VIEW, json.dumps({"selectedColumns": _COLUMNS}))
         client.log_batch(self.run_id, params=[p for p in self._parameters if p.key not in run.data.params])
 
     def log_round(self, result: Round) -> None:
@@ -110,8 +108,11 @@ class Tracker:
 
     def register(self, out: Path, report: Mapping[str, Any], lineage: Mapping[str, str]) -> registry.Version:
         """Log the chosen round's scores and model on the parent run, and return its registered version."""
-        if version := registry.of_run(self._client, self.run_id):
-            return version
+        version = registry.of_run(self._client, self.run_id) or self._register(out, report, lineage)
+        self._client.update_run(self.run_id, name=f"{self._name} version {version.number}")
+        return version
+
+    def _register(self, out: Path, report: Mapping[str, Any], lineage: Mapping[str, str]) -> registry.Version:
         values = self._scores("dev", report["rounds"][report["chosen"]]["dev"]) | {"chosen_round": report["chosen"]}
         values |= self._scores("test", report["test"]) if report["test"] else {}
         values["seconds/total"] = sum(sum(result["seconds"].values()) for result in report["rounds"])
