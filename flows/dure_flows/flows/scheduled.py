@@ -13,9 +13,10 @@ from dure_core.errors import DureError, explained
 from dure_core.files import fingerprint
 from dure_flows.adapters import console, storage
 from dure_flows.adapters.processes import collect_rarely
-from dure_flows.retraining import intake
+from dure_flows.retraining import intake, output
 from dure_flows.retraining.config import Config
 from dure_flows.retraining.corpus import VERSION, Corpus
+from dure_flows.retraining.output import Edition
 
 Job = Callable[[Config, Callable[[], Corpus], Callable[[], None]], str | None]
 """Given a function that takes the inbox in and one that checks its lock, a job says what it did, if anything."""
@@ -69,15 +70,22 @@ def _refuse_a_passing_home() -> None:
         raise DureError("Give the worker an absolute DURE_HOME, or both DURE_STORE and MLFLOW_TRACKING_URI.")
 
 
+class _Journal(dict[str, Any]):
+    """A stored record that only the holder of a lock may change."""
+
+    def __init__(self, file: storage.Place, version: int, still_held: Callable[[], None]) -> None:
+        super().__init__(file.read_record(version))
+        self._file, self._version, self._still_held = file, version, still_held
+
+    def note(self, **changes: object) -> None:
+        self._still_held()
+        self.update(changes)
+        self._file.write_record(self._version, self)
+
+
 def _retrain(config: Config, current_corpus: Callable[[], Corpus], still_held: Callable[[], None]) -> str | None:
     """A plan is stored before it is carried out, so a run that is killed is finished on the same documents."""
-    file = Corpus(config.name).place / "training.json"
-    record, done = file.read_record(VERSION), []
-
-    def note(**changes: object) -> None:
-        still_held()
-        record.update(changes)
-        file.write_record(VERSION, record)
+    record, done = _Journal(Corpus(config.name).place / "training.json", VERSION, still_held), []
 
     def carry_out(corpus: Corpus) -> None:
         from dure_flows.flows import retraining
@@ -86,10 +94,10 @@ def _retrain(config: Config, current_corpus: Callable[[], Corpus], still_held: C
         try:
             version = retraining.train(config, corpus, plan)
         except Exception:
-            note(plan=None)  # the cause may be in the documents, which the next intake can mend
+            record.note(plan=None)  # the cause may be in the documents, which the next intake can mend
             raise
         done.append(retraining.advance(config, version))
-        note(plan=None, through=plan.through, given=plan.given, content=plan.content)
+        record.note(plan=None, through=plan.through, given=plan.given, content=plan.content)
 
     if record.get("plan"):
         carry_out(Corpus(config.name))
@@ -98,11 +106,11 @@ def _retrain(config: Config, current_corpus: Callable[[], Corpus], still_held: C
     if len(corpus) and (len(corpus), given) != (record.get("through"), record.get("given")):
         content = corpus.fingerprint()
         if (content, given) == (record.get("content"), record.get("given")):
-            note(through=len(corpus))
+            record.note(through=len(corpus))
         else:
             from dure_flows.flows.retraining import make_plan
 
-            note(plan=vars(make_plan(config, corpus, record.get("through", 0), given, content)))
+            record.note(plan=vars(make_plan(config, corpus, record.get("through", 0), given, content)))
             carry_out(corpus)
     return " ".join(done)
 
@@ -110,36 +118,31 @@ def _retrain(config: Config, current_corpus: Callable[[], Corpus], still_held: C
 def _refresh(config: Config, current_corpus: Callable[[], Corpus], still_held: Callable[[], None]) -> str | None:
     """The manifest names the edition that is being written, so one that is cut short is finished first."""
     from dure_flows.adapters.tracking import registry, stages
-    from dure_flows.retraining.output import MANIFEST, Edition, start_anew
-    from dure_flows.retraining.output import VERSION as OUTPUT_VERSION
 
     if not config.extract:
         raise DureError("The config has no `extract` section.")
     out, done = storage.place(config.extract.out), []
-    record = (out / MANIFEST).read_record(OUTPUT_VERSION)
-
-    def note(**changes: object) -> None:
-        still_held()
-        record.update(changes)
-        (out / MANIFEST).write_record(OUTPUT_VERSION, record)
+    record = _Journal(out / output.MANIFEST, output.VERSION, still_held)
 
     def carry_out(corpus: Corpus) -> None:
         from dure_flows.flows.refreshing import update_output
 
         done.append(update_output(corpus, out, Edition(**record["current"]), Edition(**record["next"])))
-        note(current=record["next"], next=None)
+        record.note(current=record["next"], next=None)
 
     identity = Corpus(config.name).ledger.identity
     if any(edition and edition["corpus"] not in ("", identity) for edition in record.values()):
         raise DureError(f"{out} holds the output of another corpus. Name another `out`, or empty it.")
-    if record.get("next"):
+    if record.get("next") and Edition(**record["next"]).is_begun(out):
         carry_out(Corpus(config.name))
+    elif record.get("next"):  # production may have moved on, and finished shards are kept anyway
+        record.note(next=None)
     corpus, version = current_corpus(), registry.at_alias(config.name, stages.PRODUCTION)
     if not version:
         return f"No version of {config.name!r} is in production yet, so nothing is extracted."
-    current = Edition(**record["current"]) if record else start_anew(out)
+    current = Edition(**record["current"]) if record else output.start_anew(out)
     if len(corpus) and (current.model, current.through) != (str(version), len(corpus)):
         wanted = Edition(current.number + 1, str(version), corpus.ledger.identity, len(corpus))
-        note(current=vars(current), next=vars(wanted))
+        record.note(current=vars(current), next=vars(wanted))
         carry_out(corpus)
     return " ".join(done)

@@ -1,5 +1,6 @@
 """The Prefect server: the one that `PREFECT_API_URL` names, or a private one for the length of a command."""
 
+import logging
 import os
 import secrets
 import shutil
@@ -31,6 +32,7 @@ def orchestration(ui_port: int | None = None, meanwhile: Callable[[], None] | No
         running.enter_context(watching())
         # A failure reaches the user as a message. Its traceback still goes to the flow run's log.
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+        logging.raiseExceptions = False  # nor is each log line that the server missed worth a report
         # Python's resource tracker tidies up after a stopped worker, and need not warn that it did.
         os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
         if os.environ.get("PREFECT_API_URL"):

@@ -50,13 +50,8 @@ class Gate:
     """Writes a batch's folder."""
 
     def __init__(self, corpus: Corpus, validator: Validator, vocabulary: Vocabulary, window: int, out: Path) -> None:
-        self._corpus, self._validator, self._vocabulary, self._window, self._out = (
-            corpus,
-            validator,
-            vocabulary,
-            window,
-            out,
-        )
+        self._corpus, self._validator, self._out = corpus, validator, out
+        self._vocabulary, self._window = vocabulary, window
         self.findings, self.counts = _Reasons(), Counter[str]()
         self.quarantined: list[tuple[str, list[str]]] = []
         """The first few."""
@@ -107,12 +102,8 @@ class Gate:
                 self.findings.notice(document.place, "documents that replace an earlier version")
             current[delivery.id] = content
             changed.add(source)
-            yield (
-                delivery,
-                record,
-                (UNLABELLED if document.gold is None else LABELLED) if document else WITHDRAWN,
-                content,
-            )
+            kind = (UNLABELLED if document.gold is None else LABELLED) if document else WITHDRAWN
+            yield delivery, record, kind, content
 
     def _sound(self, arrivals: Sequence[Arrival]) -> Iterator[_Delivery]:
         deliveries = (delivery for arrival in arrivals for delivery in self._read(arrival))

@@ -1,5 +1,6 @@
 """Which files of an inbox are new and complete."""
 
+import os
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -87,9 +88,10 @@ def _copied(entry: storage.Entry, copy: Path) -> bool:
 def _is_cut_short(path: Path) -> bool:
     """Whether the file ends in something unreadable, as it does when its writer has only paused."""
     with path.open("rb") as stream:
-        first, _, last = stream.read(1), stream.seek(max(0, path.stat().st_size - 1)), stream.read(1)
-    if (first, last) == (b"{", b"\n"):  # whole lines, however bad the last one is
-        return False
+        if stream.read(1) == b"{":
+            stream.seek(-1, os.SEEK_END)
+            if stream.read() == b"\n":  # whole lines, however bad the last one is
+                return False
     findings, before_the_end = Findings(), 0
     for _ in read_records(path, findings):
         before_the_end = findings.fault_count

@@ -29,6 +29,13 @@ class Edition:
     corpus: str = ""
     through: int = 0
 
+    def changes(self, out: storage.Place) -> storage.Place:
+        return out / "changes" / f"{self.number:06}.jsonl"
+
+    def is_begun(self, out: storage.Place) -> bool:
+        """Its list of changes is written first, and then the documents."""
+        return any(self.changes(out).files())
+
 
 def start_anew(out: storage.Place) -> Edition:
     """The empty edition, where that replaces nothing."""
@@ -46,11 +53,11 @@ class Update:
         self.to_extract = sorted(self.rows.keys() - held)
         # A part only ever loses documents, to later versions of them and to withdrawals.
         self._thinned = sorted(part for part in self._before if len(self.rows.get(part, ())) < len(self._before[part]))
-        self.changes = out / "changes" / f"{new.number:06}.jsonl"
+        self.changes = new.changes(out)
 
     def list_changes(self, extracted: Mapping[Part, Path], scratch: Path) -> None:
         """This reads the old output, so it is not done again once a killed update has begun to replace that."""
-        if next(self.changes.files(), None):
+        if self._new.is_begun(self._out):
             return
         with create_text(scratch / "changes.jsonl") as stream:
             stream.writelines(map(json_line, self._changes(extracted)))

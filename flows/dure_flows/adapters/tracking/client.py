@@ -1,5 +1,6 @@
 """The MLflow server that `MLFLOW_TRACKING_URI` names, or SQLite in `DURE_HOME`."""
 
+import logging
 import os
 import re
 import time
@@ -31,6 +32,7 @@ def connected() -> Iterator[mlflow.MlflowClient]:
 
 @cache
 def _client(uri: str) -> mlflow.MlflowClient:
+    logging.getLogger("mlflow.store.db.utils").disabled = True  # it prints the traceback of an error that it raises too
     with FileLock(home("mlflow") / "lock"):  # the first client creates the tables
         client = mlflow.MlflowClient(uri)
         client.search_registered_models(max_results=1)
