@@ -119,7 +119,7 @@ class Stack:
         process = self.processes.pop(name)
         process.send_signal(signal.SIGINT if name == "postgres" else signal.SIGTERM)
         with suppress(subprocess.TimeoutExpired):
-            process.wait(20 if name in ("postgres", "s3") else 3)  # only these two hold data
+            process.wait(20 if name == "postgres" else 5)  # SeaweedFS closes its files at once, and then lingers
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()

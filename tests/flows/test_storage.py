@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -14,6 +15,7 @@ from dure_core.steps import step
 from dure_core.store import Store
 from dure_flows.adapters import storage
 from dure_flows.adapters.storage import s3 as s3_module
+from tests.commands import finish
 
 
 @pytest.fixture(params=["folder", "s3"])
@@ -106,3 +108,17 @@ def test_pruning_goes_by_last_use(dure, home, tmp_path):
     doubled(store, tmp_path / "b", calls=calls)
     assert "Would free" in dure("prune", "--dry-run").out and unused.exists()
     assert dure("prune").code == 0 and used.exists() and not unused.exists()
+
+
+def test_a_training_keeps_its_steps_artifacts_and_result_on_s3(s3, data, quick, trained, tmp_path):
+    env = {name: value for name, value in os.environ.items() if name.startswith("AWS_")} | {"DURE_STORE": str(s3)}
+    (s3 / "labelled.jsonl").upload(data / "labelled.jsonl")
+    (s3 / "config.json").write(json.dumps(quick | {"rounds": 0, "epochs": 1, "learning_rate": 0}).encode())
+    given = ["--labelled", s3 / "labelled.jsonl", "--dev", data / "dev.jsonl", "--config", s3 / "config.json"]
+    finish(tmp_path, "train", *given, "--start", trained.model, "--out", s3 / "run", env=env)
+    for name in ("steps", "downloads"):
+        shutil.rmtree(tmp_path / "home" / name)
+    result = json.loads(finish(tmp_path, "models", "compare", 1, s3 / "run/model", "--json", env=env)[0])
+    assert result["overall"] == {"a": 1, "b": 1, "low": 0, "high": 0} and result["split"] == "dev"
+    weights = [entry.name.split("/")[0] for entry in s3.files() if entry.name.endswith("model.safetensors")]
+    assert set(weights) == {"mlflow", "run", "steps"}
