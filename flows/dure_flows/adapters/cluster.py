@@ -42,6 +42,10 @@ def has_gpus() -> bool:
     return bool(ray.cluster_resources().get("GPU"))
 
 
+def spans_machines() -> bool:
+    return len({node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"]}) > 1
+
+
 def task_options() -> dict[str, Any]:
     """Ray would end a GPU worker after each task, and its model with it, were `max_calls` not 0."""
     return _options(1) | {"max_calls": 0, "scheduling_strategy": "SPREAD"}

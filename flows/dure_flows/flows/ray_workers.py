@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from prefect import Task
+from prefect.settings import PREFECT_API_URL
 from prefect.task_runners import TaskRunner
 from prefect_ray import RayTaskRunner
 from prefect_ray.context import remote_options
 
+from dure_core.errors import DureError
 from dure_core.store import Store
 from dure_core.training.launch import Placement
 from dure_flows.adapters import cluster
@@ -21,6 +24,10 @@ class RayWorkers(Workers):
 
     def __init__(self) -> None:
         cluster.connect()
+        if cluster.spans_machines() and urlsplit(PREFECT_API_URL.value()).hostname in ("127.0.0.1", "localhost"):
+            raise DureError(
+                "Ray's other nodes cannot reach Prefect on loopback. Set PREFECT_API_URL to a shared server."
+            )
 
     def placement(self) -> Placement:
         return cluster.place_ranks
