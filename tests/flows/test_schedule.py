@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from types import SimpleNamespace
 
 import mlflow
@@ -47,7 +47,8 @@ def weeks(tmp_path_factory, quick):
         wait_until(lambda: list(folder.glob("home/steps/initial-*")) and "CANCELLED" in states())
         for stop in (psutil.Process.suspend, psutil.Process.kill):  # as a power cut would
             for stray in strays(folder):
-                stop(stray)
+                with suppress(psutil.NoSuchProcess):
+                    stop(stray)
     wait_until(lambda: not strays(folder), 20)
     after_the_kill = states()
     with start(folder, "schedule", "schedule.yaml") as process:
