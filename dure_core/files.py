@@ -83,7 +83,7 @@ def read_versioned(path: Path, version: int) -> dict[str, Any]:
 
 
 def versioned(data: bytes, version: int, place: object) -> dict[str, Any]:
-    """A stored JSON object whose format this release can read."""
+    """A stored JSON object whose format this release can read, without its version."""
     try:
         record: dict[str, Any] = json.loads(data)
         newer = record["version"] > version
@@ -91,4 +91,4 @@ def versioned(data: bytes, version: int, place: object) -> dict[str, Any]:
         raise DureError(f"{place} is damaged ({error!r})") from None
     if newer:
         raise DureError(f"{place}: its format version is {record['version']}, and this DuRE reads {version}; upgrade")
-    return record
+    return {key: value for key, value in record.items() if key != "version"}

@@ -14,7 +14,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Concatenate, ParamSpec
 
-from dure_core.files import files_under, fingerprint, read_json, remove
+from dure_core.files import files_under, fingerprint, read_json
 from dure_core.store import RECORD, Store
 
 P = ParamSpec("P")
@@ -38,15 +38,11 @@ def step(
                     store.renew(name)
                     return store.root / name
                 store.need(inputs)
-                out, began = store.root / f"{name}.partial", time.monotonic()
-                remove(out)
-                out.mkdir()
-                try:
+                began = time.monotonic()
+                with store.scratch(name) as out:
                     work(out, *inputs, **how)
                     worker = f"{platform.node()}:{os.getpid()}"
                     return store.keep(out, name, version=version, seconds=time.monotonic() - began, worker=worker)
-                finally:
-                    remove(out)
 
         return run
 

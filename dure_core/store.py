@@ -6,7 +6,8 @@ With a remote, the local folder is only a cache, so machines that share no disk 
 import dataclasses
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar
@@ -46,6 +47,17 @@ class Store:
     def lock(self, name: str) -> BaseFileLock:
         (self.root / LOCKS).mkdir(parents=True, exist_ok=True)
         return FileLock(self.root / LOCKS / name, is_singleton=True)
+
+    @contextmanager
+    def scratch(self, name: str) -> Iterator[Path]:
+        """An empty folder, which goes at the end of the block unless it was kept."""
+        folder = self.root / f"{name}.partial"
+        remove(folder)
+        folder.mkdir()
+        try:
+            yield folder
+        finally:
+            remove(folder)
 
     def keep(self, scratch: Path, name: str, **facts: object) -> Path:
         """Record each file's hash, and move the folder into the store."""

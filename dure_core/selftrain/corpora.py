@@ -29,13 +29,11 @@ class Sources:
     """What the model that training starts from has seen."""
 
 
-def falls_to_dev(document: Document, share: float) -> bool:
-    """Decided by the text alone, so a document keeps its side however the corpus grows."""
-    return _position(document.content_hash()) < share
-
-
 def _position(content: bytes) -> float:
-    """Dev takes the lowest positions, and the promotion set the highest."""
+    """Decided by the text alone, so a document keeps its side however the corpus grows.
+
+    Dev takes the lowest positions, and the promotion set the highest.
+    """
     return int.from_bytes(content[:4]) / 2**32
 
 
@@ -137,7 +135,7 @@ class _Sorter:
         content = document.content_hash()
         if content in self._inherited.trained:
             return "train"
-        if falls_to_dev(document, self._dev_share):
+        if _position(content) < self._dev_share:
             return "dev"
         return (
             "test" if _position(content) >= 1 - self._test_share and content not in self._inherited.tuned else "train"

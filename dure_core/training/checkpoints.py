@@ -3,12 +3,11 @@
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from dure_core.files import remove
 from dure_core.store import Store
 
 
@@ -40,15 +39,8 @@ class Checkpoints:
             yield folder
             self.store.keep(folder, self._name(step, rank))
 
-    @contextmanager
-    def scratch(self, rank: int, purpose: str) -> Iterator[Path]:
-        folder = self.store.root / f"{self.prefix}{purpose}{rank}.partial"
-        remove(folder)
-        folder.mkdir()
-        try:
-            yield folder
-        finally:
-            remove(folder)
+    def scratch(self, rank: int, purpose: str) -> AbstractContextManager[Path]:
+        return self.store.scratch(f"{self.prefix}{purpose}{rank}")
 
     def drop_others(self, step: int, rank: int) -> None:
         """Remove a rank's parts of every other checkpoint."""

@@ -77,8 +77,7 @@ class Place(ABC):
     def read_record(self, version: int) -> dict[str, Any]:
         """A stored JSON object without its format version, or an empty one if there is none."""
         data = self.read()
-        record = {} if data is None else versioned(data, version, self)
-        return {key: value for key, value in record.items() if key != "version"}
+        return {} if data is None else versioned(data, version, self)
 
     def write_record(self, version: int, record: dict[str, Any]) -> None:
         self.write(json_line({"version": version} | record).encode(errors="backslashreplace"))

@@ -77,7 +77,7 @@ class History:
         with connected() as client:
             data = client.get_run(self._run).data
         records = (versioned(data.params[key].encode(), VERSION, "The stage history") for key in sorted(data.params))
-        changes = [Change(**{k: v for k, v in record.items() if k != "version"}) for record in records]
+        changes = [Change(**record) for record in records]
         return changes, not changes or changes[-1].action == "set in MLflow" or f"applied.{len(changes)}" in data.tags
 
     def _apply(self, number: int, stage: str) -> None:
