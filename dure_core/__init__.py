@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from dure_core.documents.corpus import read_documents, write_documents
+from dure_core.documents.corpus import read_documents
 from dure_core.documents.document import Document, Entity, Mention, Relation
+from dure_core.documents.writing import write_documents
 from dure_core.errors import DureError
 
 if TYPE_CHECKING:

@@ -6,64 +6,101 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from dure_core.documents.corpus import document_blocks, parse_record
+from dure_core.documents.corpus import document_blocks
 from dure_core.documents.document import Document
 from dure_core.documents.schema import Schema
+from dure_core.documents.shapes import Record, parse_record
 from dure_core.errors import Findings
+from dure_core.model.finding import with_entities
 from dure_core.model.saved import Model
-from dure_core.model.scoring import Candidates, score, to_relations
+from dure_core.model.scoring import score, to_relations
+from dure_core.model.windows import Refuse, raising
 
+Input = Document | Mapping[str, Any] | str
+NO_FINDER = 'it has no "entities", and this model was trained with finder=false, so it cannot find them'
 _BLOCK_DOCUMENTS = {"cpu": 256, "cuda": 2048}
 
 
 class Extractor:
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, model: Model, min_score: float | None = None, min_precision: float | None = None) -> None:
+        self._model, self._wishes = model, (min_score, min_precision)
 
     @classmethod
-    def load(cls, path: str | PathLike[str], device: str | None = None, precision: str = "auto") -> Self:
-        """Load a model folder. It needs no network and runs no pickle."""
-        return cls(Model.load(Path(path), device, precision))
+    def load(
+        cls,
+        path: str | PathLike[str],
+        device: str | None = None,
+        precision: str = "auto",
+        *,
+        min_score: float | None = None,
+        min_precision: float | None = None,
+    ) -> Self:
+        """Load a model folder. It needs no network and runs no pickle.
+
+        It keeps the triples that give the best F1 on dev, unless `min_score` or `min_precision` asks for others.
+        """
+        model = Model.load(Path(path), device, precision)
+        model.calibration.floor(min_score, min_precision)  # a wish that cannot be met fails now
+        return cls(model, min_score, min_precision)
 
     @property
     def schema(self) -> Schema:
         return self._model.schema
 
-    def extract(self, documents: Iterable[Document | Mapping[str, Any]]) -> list[Document]:
-        """A copy of each document, in order, whose relations are the model's."""
+    def extract(self, documents: Iterable[Input] | str) -> list[Document]:
+        """A copy of each document or text, in order, with the model's relations, and its entities if none are given."""
         return list(self.stream(documents))
 
-    def stream(self, documents: Iterable[Document | Mapping[str, Any]]) -> Iterator[Document]:
-        """Like `extract`, for a corpus that does not fit in memory."""
-        model, findings = self._model, Findings()
-        size = model.network.architecture.window
-        for block in document_blocks(_sound(documents, findings), _BLOCK_DOCUMENTS[model.device.type]):
-            windows = model.windows(block)
-            for number in sorted({w.document for w in windows if len(w.tokens) == size - 1}):
-                findings.notice(
-                    block[number].place,
-                    f"long documents, in which entities over {size // 2} tokens apart may not be paired",
-                )
-            found = score(model, windows, model.calibration.threshold).by_document(windows)
-            yield from map(self._with_relations, block, found.split(len(block)))
+    def stream(self, documents: Iterable[Input] | str, refuse: Refuse = raising) -> Iterator[Document]:
+        """Like `extract`, for a corpus that does not fit in memory. `refuse` gets what the model cannot read."""
+        findings = Findings()
+        inputs = _sound([documents] if isinstance(documents, str) else documents, findings)
+        for block in document_blocks(inputs, _BLOCK_DOCUMENTS[self._model.device.type]):
+            yield from self._extracted(block, refuse, findings)
         findings.log()
 
-    def _with_relations(self, document: Document, found: Candidates) -> Document:
-        entities = [replace(entity, name=document.name_of(entity)) for entity in document.entities or ()]
-        relations = to_relations(self._model, document, found, "model")
-        return replace(document, entities=entities, relations=relations, source="model")
+    def _extracted(self, block: list[Document], refuse: Refuse, findings: Findings) -> Iterator[Document]:
+        model, refused = self._model, set[int]()
+
+        def set_aside(document: Document, cause: str) -> None:
+            refuse(document, cause)
+            refused.add(id(document))
+
+        texts = list(model.vocabulary.split([document.text for document in block]))
+        raw = [n for n, document in enumerate(block) if document.entities is None]
+        calibrations = [model.raw_calibration if d.entities is None else model.calibration for d in block]
+        floors = [calibration.floor(*self._wishes) for calibration in calibrations]
+        if model.finds_entities:
+            for n, found in zip(
+                raw, with_entities(model, [block[n] for n in raw], [texts[n] for n in raw]), strict=True
+            ):
+                block[n] = found
+        else:
+            for n in raw:
+                set_aside(block[n], NO_FINDER)
+        windows, size = model.windows(block, set_aside, texts), model.network.architecture.window
+        for number in sorted({w.document for w in windows if len(w.tokens) == size - 1}):
+            what = f"long documents, in which entities over {size // 2} tokens apart may not be paired"
+            findings.notice(block[number].place, what)
+        candidates = score(model, windows, min(floors)).by_document(windows).split(len(block))
+        for document, own, calibration, floor in zip(block, candidates, calibrations, floors, strict=True):
+            if id(document) not in refused:
+                entities = [replace(entity, name=document.name_of(entity)) for entity in document.entities or ()]
+                relations = to_relations(model.schema, calibration, document, own[own.margins > floor], "model")
+                yield replace(document, entities=entities, relations=relations, source="model")
 
 
-def checked_input(given: Document | Mapping[str, Any], number: int, findings: Findings) -> Document | None:
+def checked_input(given: Input, number: int, findings: Findings) -> Document | None:
     """The document without its relations, which extraction ignores. Its faults go to `findings`."""
-    document = given if isinstance(given, Document) else parse_record(given, f"input {number}", findings, False)
-    if document:
-        for cause in document.input_faults():
+    record = Record(f"input {number}", {"text": given} if isinstance(given, str) else given, str(number))
+    document = given if isinstance(given, Document) else parse_record(record, findings, labels=False)
+    if document := document and replace(document, relations=None):
+        for cause in document.faults():
             findings.fault(document.place, cause)
-    return document and replace(document, relations=None)
+    return document
 
 
-def _sound(documents: Iterable[Document | Mapping[str, Any]], findings: Findings) -> Iterator[Document]:
+def _sound(documents: Iterable[Input], findings: Findings) -> Iterator[Document]:
     for number, given in enumerate(documents, 1):
         document = checked_input(given, number, findings)
         findings.raise_faults()

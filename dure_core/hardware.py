@@ -32,6 +32,12 @@ def choose_device(name: str | None) -> torch.device:
     return device
 
 
+def visible_as(name: str) -> str:
+    """The CUDA_VISIBLE_DEVICES under which a new process sees only this device."""
+    device, listed = torch.device(name), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return "" if device.type == "cpu" else listed.split(",")[device.index or 0] if listed else str(device.index or 0)
+
+
 def uses_bf16(device: torch.device, precision: str = "auto") -> bool:
     """Whether to multiply in bf16. The alternative is fp32, because T5 overflows in fp16."""
     if precision != "auto":

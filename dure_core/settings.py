@@ -28,6 +28,8 @@ class DataSettings:
 @dataclass(frozen=True)
 class ModelSettings:
     backbone: str = "google/flan-t5-base"
+    generator_backbone: str | None = None
+    finder: bool = True
     head: Literal["light", "atlop"] = "light"
     window: int = _within(1024, 32, 4096)
 
@@ -40,6 +42,7 @@ class TrainingSettings:
     warm_share: float = _within(0.5, 0.001, 1)
     batch_size: int = _within(4, 1)
     learning_rate: float = _within(2e-4, 0)
+    encoder_learning_rate: float = _within(5e-5, 0)
     head_learning_rate: float = _within(1e-3, 0)
     warmup: float = _within(0.06, 0, 1)
     weight_decay: float = _within(0.01, 0)
@@ -54,6 +57,8 @@ class TrainingSettings:
     generator_examples: int = _within(4, 1)
     generator_target: Literal["sentences", "document"] = "sentences"
     classifier_weight: float = _within(5.0, 0)
+    finder_weight: float = _within(3.0, 0)
+    finder_share: float = _within(0.5, 0.01, 1)
     generator_weight: float = _within(0.2, 0)
     ranking_weight: float = _within(0.02, 0)
     ranking_margin: float = _within(0.3, 0)
@@ -80,6 +85,7 @@ class RoundSettings:
     round_steps: int | None = _within(None, 1)
     round_learning_rate: float | None = _within(None, 0)
     round_masking: float = _within(0.2, 0, 0.9)
+    round_finder_share: float = _within(0.25, 0.01, 1)
     labelled_share: float = _within(0.4, 0, 0.99)
     label_softness: float = _within(0.5, 0, 2)
     triples: int | None = _within(None, 0)
@@ -104,6 +110,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "rounds": 1,
     },
     "paper": {
+        "finder": False,
         "head": "atlop",
         "loss": "adaptive-threshold",
         "epochs_at_400": 80,
@@ -144,7 +151,10 @@ class Settings:
         groups = typing.get_type_hints(cls)
         known = {f.name: (group, f) for group, kind in groups.items() for f in fields(kind)}
         chosen: dict[str, dict[str, Any]] = {group: {} for group in groups}
-        for key, value in {**PRESETS[preset], **(changes or {})}.items():
+        changes = dict(changes or {})
+        if "learning_rate" in changes:
+            changes.setdefault("encoder_learning_rate", changes["learning_rate"])
+        for key, value in (PRESETS[preset] | changes).items():
             if key not in known:
                 raise DureError(f"There is no setting {key!r}.{nearest(str(key), known)}")
             group, declared = known[key]

@@ -1,38 +1,37 @@
-"""Reading and writing corpora: a file, a folder or a glob."""
+"""Reading corpora: a file, a folder or a glob."""
 
 import glob
 import logging
-import re
+import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from dure_core.documents.document import MAX_CHARACTERS, Document
-from dure_core.documents.formats import docred, jsonl
-from dure_core.documents.formats.records import Malformed, read_records
+from dure_core.documents.document import Document
+from dure_core.documents.formats import brat, prose
+from dure_core.documents.reading import read_records
+from dure_core.documents.recognition import is_wanted, only_accompanies, recognise
+from dure_core.documents.shapes import parse_record, tell_apart
+from dure_core.documents.source import Source
 from dure_core.errors import DureError, Findings
-from dure_core.files import create_text, files_under, json_line, whole
+from dure_core.files import files_under
 
 T = TypeVar("T")
 Corpus = str | PathLike[str] | Sequence[str | PathLike[str]]
 log = logging.getLogger(__name__)
-JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def corpus_files(corpus: Corpus) -> list[Path]:
-    """The files of a corpus, in order of name. Of a folder, those named like JSON are taken."""
+    """The files of a corpus, in order of name. Of a folder, those in a known format are taken."""
     files: list[Path] = []
     for source in map(str, [corpus] if isinstance(corpus, str | PathLike) else corpus):
         path = Path(source).expanduser()
         matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
-        found = [file for match in matches for file in (_in_folder(match) if match.is_dir() else [match])]
+        found = [file for match in matches for file in (_in_folder(match) if match.is_dir() else _with_text(match))]
         if not found:
-            raise DureError(f"{source}: no such file, and no JSON or JSON Lines files under that name")
+            raise DureError(f"{source}: no such file, and no documents under that name")
         if streams := [file for file in found if not file.is_file()]:
             raise DureError(f"{streams[0]}: a corpus is read more than once, so it cannot be a pipe; save it first")
         files += found
@@ -40,94 +39,59 @@ def corpus_files(corpus: Corpus) -> list[Path]:
 
 
 def _in_folder(folder: Path) -> list[Path]:
-    visible = [f for f in files_under(folder) if not any(p[0] == "." for p in f.relative_to(folder).parts)]
-    if others := [file for file in visible if not JSON_NAME.search(file.name)]:
-        log.warning("files not named .json or .jsonl, skipped: %d (first: %s)", len(others), others[0])
-    return [file for file in visible if JSON_NAME.search(file.name)]
+    visible = (f for f in files_under(folder) if not any(p[0] == "." for p in f.relative_to(folder).parts))
+    wanted = {file: is_wanted(Source.at(file)) for file in visible}
+    if others := [file for file, taken in wanted.items() if not taken]:
+        log.warning("files that are not documents, skipped: %d (first: %s)", len(others), others[0])
+    return [file for file, taken in wanted.items() if taken]
 
 
-def parse_record(record: Any, origin: str, findings: Findings, labels: bool = True) -> Document | None:
-    """The document in a record of either format, or None after noting its fault."""
-    parse = docred.parse if docred.is_document(record) else jsonl.parse
-    if not labels and isinstance(record, dict):
-        record = {key: value for key, value in record.items() if key not in ("relations", "labels")}
-    try:
-        if docred.is_row(record):
-            raise Malformed("this is a leaderboard row, not a document")
-        document = parse(record, partial(findings.notice, origin))
-        if len(document.text) > MAX_CHARACTERS:
-            raise Malformed(f"its text is longer than the limit of {MAX_CHARACTERS:,} characters; split it")
-        if half := _SURROGATE.search(document.text):
-            raise Malformed(f"its text has half of a UTF-16 character at offset {half.start()}")
-    except Malformed as error:
-        name = record.get("id", record.get("title")) if isinstance(record, dict) else None
-        findings.fault(origin if name is None else f"{origin}, document {name!r}", str(error))
-        return None
-    document.origin = origin
-    return document
+def _with_text(file: Path) -> list[Path]:
+    """brat's annotations bring their text and their configuration."""
+    beside = (file.with_suffix(".txt"), file.with_name(brat.CONFIGURATION)) if file.suffix == ".ann" else ()
+    return [file, *filter(Path.exists, beside)]
 
 
-def scan(corpus: Corpus, findings: Findings, labels: bool = True) -> Iterator[Document]:
-    """Every document that has its format's shape. Spans and relation ends are not checked."""
+def separate(corpora: Mapping[str, list[Path]]) -> dict[str, list[Path]]:
+    """The corpora among a command's arguments. Tables of triples, and files of one document, join their neighbours."""
+    found: list[tuple[str, list[Path], bool]] = []
+    waiting: list[Path] = []
+    for name, files in corpora.items():
+        loose = len(files) <= 3 and all(recognise(Source.at(file)) in ("brat", *prose.READERS) for file in files)
+        loose = loose and not Path(name).is_dir()
+        if all(only_accompanies(Source.at(file)) for file in files) or (loose and found and found[-1][2]):
+            (found[-1][1] if found else waiting).extend(files)
+        else:
+            found.append((name, [*files, *waiting], loose))
+            waiting = []
+    return {name: files for name, files, _ in found} or dict(corpora)
+
+
+def named(files: Sequence[Path]) -> list[Source]:
+    """Each file under its path from the deepest folder that holds them all."""
+    paths = [Path(os.path.abspath(file)) for file in files]  # noqa: PTH100
+    root = os.path.commonpath([path.parent for path in paths]) if paths else ""
+    return [Source(file, path.relative_to(root).as_posix(), str(file)) for file, path in zip(files, paths, strict=True)]
+
+
+def scan(corpus: Corpus, findings: Findings, labels: bool = True, format: str | None = None) -> Iterator[Document]:
+    """Every document that has its format's shape. `Document.faults` is not asked."""
     titles: Counter[str] = Counter()
-    for path in corpus_files(corpus):
-        origin = ""
-        for origin, record in read_records(path, findings):
-            if document := parse_record(record, origin, findings, labels):
-                tell_apart(document, record, titles, findings)
-                yield document
-        if not origin:
-            findings.notice(str(path), "files without documents")
+    for record in read_records(named(corpus_files(corpus)), findings, format):
+        if document := parse_record(record, findings, labels):
+            tell_apart(document, record, titles, findings)
+            yield document
 
 
-def tell_apart(document: Document, record: Any, titles: Counter[str], findings: Findings) -> None:
-    """A DocRED title is not an id, and may repeat."""
-    if docred.is_document(record):
-        titles[document.id] += 1
-        if titles[document.id] > 1:
-            findings.notice(document.place, 'repeated titles, told apart as "title #2"')
-            document.id += f" #{titles[document.id]}"
-
-
-def read_documents(corpus: Corpus) -> Iterator[Document]:
+def read_documents(corpus: Corpus, format: str | None = None) -> Iterator[Document]:
     """Stream a corpus. At the first fault the stream stops, and the error lists every fault."""
-    return _checked(corpus, labels=True, quiet=False)
-
-
-def read_inputs(corpus: Corpus, quiet: bool = False) -> Iterator[Document]:
-    """Stream documents to extract from: they need entities, and their relations are not read."""
-    return _checked(corpus, labels=False, quiet=quiet)
-
-
-def _checked(corpus: Corpus, labels: bool, quiet: bool) -> Iterator[Document]:
     findings = Findings()
-    for document in scan(corpus, findings, labels):
-        for cause in document.faults() if labels else document.input_faults():
+    for document in scan(corpus, findings, format=format):
+        for cause in document.faults():
             findings.fault(document.place, cause)
         if not findings.fault_count:
             yield document
     findings.raise_faults()
-    if not quiet:
-        findings.log()
-
-
-def write_documents(documents: Iterable[Document], path: str | PathLike[str], format: str = "jsonl") -> None:
-    """Write `jsonl`, `docred` documents or `leaderboard` rows. The file appears whole."""
-    findings = Findings()
-    records = {
-        "jsonl": map(jsonl.to_record, documents),
-        "docred": (docred.to_record(d, partial(findings.notice, d.place)) for d in documents),
-        "leaderboard": (row for document in documents for row in docred.to_rows(document)),
-    }
-    if format not in records:
-        raise DureError(f"There is no output format {format!r}. Choose from: {', '.join(records)}.")
-    if Path(path).exists() and not Path(path).is_file():
-        raise DureError(f"{path} is not a regular file; name a file to write")
-    with whole(Path(path).resolve()) as scratch, create_text(scratch, Path(path).suffix == ".gz") as stream:
-        lines: Iterable[str] = map(json_line, records[format])
-        if format != "jsonl":
-            lines = chain("[", ("," * (n > 0) + line for n, line in enumerate(lines)), ["]\n"])
-        stream.writelines(lines)
     findings.log()
 
 
@@ -145,4 +109,4 @@ def in_blocks(items: Iterable[T], size: int, weigh: Callable[[T], int] = lambda 
 
 def document_blocks(documents: Iterable[Document], size: int) -> Iterator[list[Document]]:
     """Blocks of `size` documents, or fewer if they are long, so that a block's memory is bounded."""
-    return in_blocks(documents, size, lambda document: document.pages)
+    return in_blocks(documents, size, lambda document: document.weight)

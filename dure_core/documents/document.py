@@ -1,20 +1,23 @@
 """A document with its entities and relations. Offsets count code points, end exclusive."""
 
 import hashlib
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
+from dure_core.documents.names import is_vague
 from dure_core.documents.sentences import Span, find_sentences
 
 GOLD_SOURCES = ("human", "rule")
 SOURCES = (*GOLD_SOURCES, "model", "synthetic")
 MAX_CHARACTERS = 2_000_000
+PAGE_END = "\f"
 _PAGE_CHARACTERS = 4000
 CAUSES = {
-    "no entities": 'it has no "entities" list; DuRE needs the entities and their mentions to be given',
+    "no entities": 'it has "relations" and no "entities"; list the entities, or remove both to make it raw text',
     "repeated entity": "entity id {entity!r} is used more than once",
     "no mentions": "entity {entity!r} has no mentions",
     "bad span": "entity {entity!r} has a mention at {start} to {end}, "
@@ -70,7 +73,7 @@ class Document:
         return f"{self.origin}, document {self.id!r}" if self.origin else f"document {self.id!r}"
 
     @property
-    def pages(self) -> int:
+    def weight(self) -> int:
         """How many ordinary documents it weighs as."""
         return 1 + len(self.text) // _PAGE_CHARACTERS
 
@@ -88,8 +91,12 @@ class Document:
         return " ".join(self.text[a:b] for a, b in mention.fragments or [(mention.start, mention.end)])
 
     def name_of(self, entity: Entity) -> str:
-        """The entity's given name, else its longest mention."""
-        return entity.name or max(map(self.quote, entity.mentions), key=len)
+        """The entity's given name, else its longest mention that is a name."""
+        return entity.name or max(map(self.quote, entity.mentions), key=lambda words: (not is_vague(words), len(words)))
+
+    def page_ends(self) -> list[int]:
+        """Empty unless the text has pages. An offset lies on page `1 + bisect_left(ends, offset)`."""
+        return [found.start() for found in re.finditer(PAGE_END, self.text)]
 
     def content_hash(self) -> bytes:
         """The same for two copies of a text, whatever their ids, labels, case and spacing."""
@@ -97,6 +104,8 @@ class Document:
 
     def faults(self) -> Iterator[str]:
         """What would make a model or a scorer misread the document."""
+        if self.entities is None and self.relations is not None:
+            yield CAUSES["no entities"]
         ids = Counter(entity.id for entity in self.entities or ())
         yield from (CAUSES["repeated entity"].format(entity=name) for name, n in ids.items() if n > 1)
         for entity in self.entities or ():
@@ -110,12 +119,6 @@ class Document:
                 yield CAUSES["no head"].format(type=r.type, head=r.head)
             if r.tail not in ids:
                 yield CAUSES["no tail"].format(type=r.type, tail=r.tail)
-
-    def input_faults(self) -> Iterator[str]:
-        """What would keep a model from extracting, for which the document's relations do not matter."""
-        if self.entities is None:
-            yield CAUSES["no entities"]
-        yield from replace(self, relations=None).faults()
 
 
 def squeeze(text: str) -> str:

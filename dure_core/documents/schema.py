@@ -2,13 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from dure_core.documents.document import Document
-from dure_core.documents.formats.records import Malformed, optional, read_records, required
+from dure_core.documents.document import Document, Relation
+from dure_core.documents.formats.json_files import read_json_records
+from dure_core.documents.formats.records import Malformed, optional, required
+from dure_core.documents.source import Source
 from dure_core.errors import DureError, Findings, nearest
 
 VERSION = 1
@@ -25,9 +27,17 @@ class RelationType:
     symmetric: bool = False
     inverse: str | None = None
 
+    @property
+    def mirror(self) -> str | None:
+        """The relation that then holds from the tail to the head."""
+        return self.id if self.symmetric else self.inverse
+
     def allows(self, head_type: str, tail_type: str) -> bool:
-        return (self.head_types is None or head_type in self.head_types) and (
-            self.tail_types is None or tail_type in self.tail_types
+        """A symmetric relation allows its types in either order."""
+        return any(
+            (self.head_types is None or head in self.head_types)
+            and (self.tail_types is None or tail in self.tail_types)
+            for head, tail in [(head_type, tail_type), (tail_type, head_type)][: 1 + self.symmetric]
         )
 
 
@@ -50,6 +60,20 @@ class Schema:
         if id_or_name not in known:
             raise DureError(f"The schema has no relation {id_or_name!r}.{nearest(id_or_name, known)}")
         return known[id_or_name]
+
+    def completed(self, document: Document) -> Document:
+        """The document with the triples that symmetry and inverses imply."""
+        if not (gold := document.gold):
+            return document
+        mirrors, known = {r.id: r.mirror for r in self.relations}, {(r.head, r.tail, r.type) for r in gold}
+        implied = {(r.tail, r.head, kind): r.evidence for r in gold if (kind := mirrors.get(r.type))}
+        added = [Relation(*triple, "rule", evidence=cited) for triple, cited in implied.items() if triple not in known]
+        return replace(document, relations=[*gold, *added])
+
+    def with_types(self, seen: Iterable[str]) -> Self:
+        """If it lists no entity types, those that were seen or that its relations name."""
+        named = (kind for r in self.relations for kind in (*(r.head_types or ()), *(r.tail_types or ())))
+        return replace(self, entity_types=self.entity_types or sorted({*seen, *named}))
 
     def to_record(self) -> dict[str, Any]:
         return {"version": VERSION, **asdict(self)}
@@ -78,18 +102,23 @@ class Schema:
                 other
                 for other, n in mirrored[kind].items()
                 if n >= max(_MIRRORED_COUNT, _MIRRORED_SHARE * max(counts[kind], counts[other]))
+                or (other == kind and n == counts[kind])
             )
             heads, tails = (sorted(set(side)) for side in zip(*pairs[kind], strict=True))
-            inverse = next((other for other in mirrors if other != kind), None)
+            inverse = None if kind in mirrors else next(iter(mirrors), None)
             return RelationType(kind, kind.replace("_", " "), heads, tails, kind in mirrors, inverse)
 
-        return cls([described(kind) for kind in sorted(counts)], sorted(entity_types), given=False)
+        found = {kind: described(kind) for kind in sorted(counts)}
+        mutual = [
+            r if r.inverse and found[r.inverse].inverse == r.id else replace(r, inverse=None) for r in found.values()
+        ]
+        return cls(mutual, sorted(entity_types), given=False)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         """Read DuRE's schema file, or a plain object of relation ids and names like DocRED's."""
         findings = Findings()
-        records = [record for _, record in read_records(path, findings)]
+        records = [record for _, record in read_json_records(Source.at(path), findings)]
         findings.raise_faults()
         try:
             if len(records) != 1 or not isinstance(records[0], dict):
@@ -117,7 +146,21 @@ class Schema:
             for kind in (*(r.head_types or ()), *(r.tail_types or ())):
                 if entity_types is not None and kind not in entity_types:
                     raise Malformed(f'relation {r.id!r} allows {kind!r}, which is not in "entity_types"')
-        return cls(relations, entity_types, optional(record, "given", bool) is not False)
+        return cls(_with_inverses(relations), entity_types, optional(record, "given", bool) is not False)
+
+
+def _with_inverses(relations: list[RelationType]) -> list[RelationType]:
+    """An inverse that one relation states holds for both."""
+    mirrors: dict[str, str] = {}
+    for r in relations:
+        for other in filter(None, (r.symmetric and r.id, r.inverse)):
+            for a, b in ((r.id, other), (other, r.id)):
+                if mirrors.setdefault(a, b) != b:
+                    raise Malformed(f"the reverse of {a!r} is both {mirrors[a]!r} and {b!r}")
+    return [
+        replace(r, symmetric=True, inverse=None) if mirrors.get(r.id) == r.id else replace(r, inverse=mirrors.get(r.id))
+        for r in relations
+    ]
 
 
 def _relation_type(part: Any) -> RelationType:

@@ -1,14 +1,18 @@
 """The decision threshold and the map from margins to probabilities, both fitted on dev."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dure_core.errors import DureError
+
 Array = NDArray[np.floating[Any]]
 # Candidates this far below the threshold still inform the fit; the mass of hopeless ones would bend it.
 _FITTED_DEPTH = 2.0
+_LEAST_PREDICTIONS = 20  # a precision that fewer reach is luck
 
 
 def sigmoid(values: Array) -> Array:
@@ -21,9 +25,26 @@ class Calibration:
     threshold: float = 0.0
     slope: float = 1.0
     intercept: float = 0.0
+    precisions: list[float] = field(default_factory=list)
+    """The lowest threshold at which dev's precision is 1%, 2% and so on, as far as it gets."""
 
     def probability(self, margins: Array) -> Array:
         return sigmoid(self.slope * margins.astype(np.float64) + self.intercept)
+
+    def floor(self, min_score: float | None = None, min_precision: float | None = None) -> float:
+        """The margin that a triple must exceed. Without a wish, it is the one with the best F1."""
+        floors = []
+        for name, wish in (("score", min_score), ("precision", min_precision)):
+            if wish is not None and not 0.01 <= wish <= 1:
+                raise DureError(f"The least {name} must be from 0.01 to 1, not {wish}.")
+        if min_score is not None:
+            odds = min_score / max(1 - min_score, 5e-5)  # scores are rounded to four places
+            floors.append((math.log(odds) - self.intercept) / self.slope)
+        if min_precision is not None:
+            if (percent := math.ceil(round(100 * min_precision, 6))) > len(self.precisions):
+                raise DureError(f"On dev, this model's precision reaches at most {len(self.precisions) / 100:.2f}.")
+            floors.append(self.precisions[percent - 1])
+        return max(floors, default=self.threshold)
 
     @classmethod
     def fit(cls, margins: Array, correct: NDArray[np.bool_], gold_count: int) -> Self:
@@ -33,11 +54,14 @@ class Calibration:
         order = np.argsort(-margins)
         margins, correct = margins[order].astype(np.float64), correct[order]
         below = np.append(margins[1:], margins[-1] - 1e-4)  # nothing is known of what lies lower
-        f1 = np.cumsum(correct) / (np.arange(1, len(margins) + 1) + gold_count)
-        best = np.argmax(f1 * (margins > below))  # no threshold separates equal margins
-        threshold = float(margins[best] + below[best]) / 2
+        counts, cuts = np.arange(1, len(margins) + 1), (margins + below) / 2
+        right = np.cumsum(correct) * (margins > below)  # no threshold separates equal margins
+        threshold = float(cuts[np.argmax(right / (counts + gold_count))])
         near = margins > threshold - _FITTED_DEPTH
-        return cls(threshold, *_platt(margins[near], correct[near]))
+        enough = counts >= min(_LEAST_PREDICTIONS, correct.sum())
+        reached = (cuts[enough & (100 * right >= percent * counts)] for percent in range(1, 101))
+        precisions = [float(own[-1]) for own in reached if len(own)]
+        return cls(threshold, *_platt(margins[near], correct[near]), precisions)
 
 
 def _platt(margins: Array, correct: NDArray[np.bool_]) -> tuple[float, float]:

@@ -14,6 +14,8 @@ from dure_core.model.windows import Window
 
 # Aligned lengths suit the attention kernels, and fewer distinct shapes mean fewer kernels to compile.
 _ALIGN = 8
+# For inference. On a CPU, small batches stay in cache and carry little padding.
+BATCH_TOKENS = {"cpu": 1536, "cuda": 32_768}
 
 
 def padded(rows: Sequence[Ints | list[int]], fill: int, width: int | None = None) -> NDArray[np.int64]:
@@ -59,15 +61,15 @@ def pair_targets(windows: Sequence[Window], relation_count: int, device: torch.d
     """[pairs, relations] the windows' labels, in the order of `Batch.pairs`."""
     targets = [np.zeros((window.pair_count, relation_count), np.float32) for window in windows]
     for w, grid in zip(windows, targets, strict=True):
-        grid[w.heads * (len(w.entities) - 1) + w.tails - (w.tails > w.heads), w.relations] = w.targets
+        grid[w.pair_numbers(w.heads, w.tails), w.relations] = w.targets
     return torch.from_numpy(np.concatenate(targets)).to(device, non_blocking=True)
 
 
 def by_length(windows: Sequence[Window], budget: int) -> Iterator[list[int]]:
-    """Indices of windows of like length, at most `budget` padded tokens at a time."""
+    """Indices of windows that have pairs and are of like length, at most `budget` padded tokens at a time."""
     chosen: list[int] = []
     longest = most_pairs = 0
-    for index in sorted(range(len(windows)), key=lambda n: -len(windows[n].tokens)):
+    for index in sorted((n for n, w in enumerate(windows) if w.pair_count), key=lambda n: -len(windows[n].tokens)):
         most_pairs = max(most_pairs, windows[index].pair_count)
         # A window's pair weights take as much memory as its tokens' states once it has 2,000 pairs.
         if chosen and (len(chosen) + 1) * longest * max(1, most_pairs / 2000) > budget:

@@ -1,4 +1,4 @@
-"""The classifier and the generator on one encoder."""
+"""The classifier, the entity finder and the generator."""
 
 from dataclasses import dataclass
 
@@ -11,15 +11,25 @@ from dure_core.model.batch import Batch
 from dure_core.model.classifier import Classifier
 from dure_core.model.decoder import Decoder
 from dure_core.model.encoder import Encoder, padding_bias
+from dure_core.model.evidence import Evidence
+from dure_core.model.finder import Finder
+from dure_core.model.hub_encoder import HubEncoder, HubShape
 from dure_core.model.layers import Attention, Dropout, Embedding, PackedLinear, PositionBias, Shape
 from dure_core.model.vocabulary import PAD
+
+HEADS, HUB = ("classifier.", "evidence.", "finder."), "hub."
+"""How the names of weights begin that no pre-training has made, and those of an encoder that is not T5."""
 
 
 @dataclass(frozen=True)
 class Architecture:
-    shape: Shape
+    shape: Shape | None
+    """Flan-T5, which is the generator and, unless there is `hub`, the encoder of all else."""
+    hub: HubShape | None
     head: str
     relation_count: int
+    type_count: int
+    """0 without an entity finder."""
     window: int
     generator: bool
 
@@ -27,18 +37,42 @@ class Architecture:
 class Network(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        self.architecture, shape = architecture, architecture.shape
-        self.embedding = Embedding(shape.vocabulary, shape.width)
-        self.encoder = Encoder(shape)
-        self.classifier = Classifier(architecture.head, shape.width, architecture.relation_count)
-        if architecture.generator:
+        self.architecture, shape, hub = architecture, architecture.shape, architecture.hub
+        if hub:
+            self.hub = HubEncoder(hub)
+        if shape and (architecture.generator or not hub):
+            self.embedding = Embedding(shape.vocabulary, shape.width)
+            self.encoder = Encoder(shape)
+        if shape and architecture.generator:
             self.decoder = Decoder(shape)
+        self.add_heads()
+
+    def add_heads(self) -> None:
+        """With new weights."""
+        architecture = self.architecture
+        width = next(part.width for part in (architecture.hub, architecture.shape) if part)
+        self.classifier = Classifier(architecture.head, width, architecture.relation_count)
+        self.evidence = Evidence()
+        if architecture.type_count:
+            self.finder = Finder(width, architecture.type_count)
 
     def classify(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Pair logits and context weights: see `Classifier`."""
-        states, attention = self.encoder(self.embedding(batch.tokens), batch.tokens == PAD, batch.opens)
-        logits, weights = self.classifier(states, attention, batch)
+        logits, weights = self.classifier(*self._read(batch.tokens, batch.opens), batch)
         return logits, weights
+
+    def find(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """States and span logits of unmarked text: see `Finder`."""
+        hidden, logits = self.finder(self._read(tokens, None)[0], tokens)
+        return hidden, logits
+
+    def _read(self, tokens: Tensor, rows: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        states, attention = (
+            self.hub(tokens, rows)
+            if self.architecture.hub
+            else self.encoder(self.embedding(tokens), tokens == PAD, rows)
+        )
+        return states, attention
 
     def read_prompts(self, prompts: Tensor) -> tuple[Tensor, Tensor]:
         """The prompts' states, and the bias that hides their padding."""
@@ -65,9 +99,11 @@ class Network(nn.Module):
 
     def freeze_embeddings(self) -> None:
         """Keep the token tables and the position bias as they were pre-trained."""
-        for module in self.modules():
-            if module is self.embedding or isinstance(module, PositionBias):
+        for name, module in self.named_modules():
+            if name == "embedding" or isinstance(module, PositionBias):
                 module.requires_grad_(False)
+        if self.architecture.hub:
+            self.hub.model.get_input_embeddings().requires_grad_(False)
         if self.architecture.generator:
             self.decoder.output.requires_grad_(False)
 
@@ -75,5 +111,6 @@ class Network(nn.Module):
         """Round the backbone's matrices to bf16 once, where autocast would do so at every call."""
         packs = device.type == "cpu" and uses_bf16(device)
         for name, module in list(self.named_modules()):
-            if isinstance(module, nn.Linear) and not name.startswith("classifier."):
-                self.set_submodule(name, PackedLinear(module.weight) if packs else module.bfloat16())
+            if isinstance(module, nn.Linear) and not name.startswith(HEADS):
+                packed = packs and not name.startswith(HUB)
+                self.set_submodule(name, PackedLinear(module.weight) if packed else module.bfloat16())

@@ -1,17 +1,24 @@
-"""Flan-T5 from Hugging Face, converted to DuRE's network and vocabulary."""
+"""Models from Hugging Face, converted to DuRE's network and vocabulary."""
 
+import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from dure_core.documents.schema import Schema
 from dure_core.errors import DureError
-from dure_core.model.classifier import Classifier
+from dure_core.model.hub_encoder import HubShape, encoder_of
 from dure_core.model.layers import Shape
-from dure_core.model.network import Architecture, Network
-from dure_core.model.vocabulary import Vocabulary
+from dure_core.model.network import HEADS, Architecture, Network
+from dure_core.model.vocabulary import HubVocabulary, T5Vocabulary, Vocabulary
+from dure_core.settings import ModelSettings, Settings
+
+_RESERVED_POSITIONS = 3  # the opening token, and the two that RoBERTa never uses
+_ABOUT_THE_FILE = ("transformers_version", "architectures", "dtype", "id2label", "label2id", "auto_map")
 
 
 def from_hub(kind: str, name: str | Path, **options: Any) -> Any:
@@ -29,27 +36,83 @@ def from_hub(kind: str, name: str | Path, **options: Any) -> Any:
         ) from None
 
 
-def pretrained_vocabulary(backbone: str | Path) -> Vocabulary:
-    pretrained_shape(backbone)
-    return Vocabulary.from_t5(from_hub("AutoTokenizer", backbone).backend_tokenizer)
+def suited(settings: Settings) -> Settings:
+    """The settings within what the backbone can do: its longest input, and whether it can write."""
+    model, training = settings.model, settings.training
+    if not _is_hub(model.backbone, model.generator_backbone):
+        return settings
+    if training.generator and not model.generator_backbone:
+        training = replace(training, generator=False)
+        message = "%s cannot write, so no text is generated; generator_backbone=google/flan-t5-base adds a generator"
+        logging.getLogger("dure_core").warning(message, model.backbone)
+    positions = getattr(from_hub("AutoConfig", model.backbone), "max_position_embeddings", None)
+    window = min(model.window, (positions - _RESERVED_POSITIONS) // 8 * 8) if positions else model.window
+    return replace(settings, model=replace(model, window=window), training=training)
 
 
-def pretrained_network(backbone: str | Path, head: str, relation_count: int, window: int, generator: bool) -> Network:
-    """A network with the backbone's weights and a new classifier."""
-    shape = pretrained_shape(backbone)
-    original = from_hub("T5ForConditionalGeneration", backbone, dtype=torch.float32, use_safetensors=True)
+def pretrained_vocabularies(backbone: str | Path, generator_backbone: str | Path | None = None) -> list[Vocabulary]:
+    """The classifier's, and then the generator's if that is another."""
+    hub, tokenizer = _is_hub(backbone, generator_backbone), from_hub("AutoTokenizer", backbone)
+    if not tokenizer.is_fast:
+        raise DureError(f"The tokenizer of {backbone} cannot tell where its tokens lie in a text.")
+    if not hub:
+        return [T5Vocabulary.of(tokenizer.backend_tokenizer)]
+    writers = pretrained_vocabularies(generator_backbone) if generator_backbone else []
+    return [HubVocabulary.of(tokenizer.backend_tokenizer, tokenizer.unk_token_id), *writers]
+
+
+def pretrained_architecture(settings: ModelSettings, schema: Schema, generator: bool) -> Architecture:
+    hub = _hub_shape(settings.backbone) if _is_hub(settings.backbone, settings.generator_backbone) else None
+    shape = _t5_shape(settings.generator_backbone or settings.backbone) if generator or not hub else None
+    counts = len(schema.relations), len(schema.entity_types or ()) * settings.finder
+    return Architecture(shape, hub, settings.head, *counts, settings.window, generator)
+
+
+def pretrained_network(settings: ModelSettings, schema: Schema, generator: bool) -> Network:
+    """A network with the backbones' weights and new heads."""
+    architecture, weights = pretrained_architecture(settings, schema, generator), dict[str, Tensor]()
+    options = {"dtype": torch.float32, "use_safetensors": True}
     with torch.device("meta"):
-        network = Network(Architecture(shape, head, relation_count, window, generator))
-    classifier = Classifier(head, shape.width, relation_count)
-    weights = dict(_renamed(original.state_dict(), shape)) | classifier.state_dict(prefix="classifier.")
+        network = Network(architecture)
+    if architecture.shape:
+        t5 = from_hub("T5ForConditionalGeneration", settings.generator_backbone or settings.backbone, **options)
+        weights |= _renamed(t5.state_dict(), architecture.shape)
+    if architecture.hub:
+        weights |= encoder_of(from_hub("AutoModel", settings.backbone, **options)).state_dict(prefix="hub.model.")
+        weights["hub.marker.weight"] = 0.02 * torch.randn(network.hub.marker.weight.shape)
+    network.add_heads()
+    weights |= {name: tensor for name, tensor in network.state_dict().items() if name.startswith(HEADS)}
     network.load_state_dict({name: weights[name].clone() for name in network.state_dict()}, assign=True)
     return network
 
 
-def pretrained_shape(backbone: str | Path) -> Shape:
+def _is_flan(backbone: str | Path) -> bool:
+    config = from_hub("AutoConfig", backbone)
+    return bool(config.model_type == "t5" and config.feed_forward_proj == "gated-gelu")
+
+
+def _is_hub(backbone: str | Path, generator_backbone: str | Path | None) -> bool:
+    """Whether the classifier runs on Transformers' code, and not on DuRE's own Flan-T5."""
+    if generator_backbone and not _is_flan(generator_backbone):
+        raise DureError(f"generator_backbone must be a Flan-T5 or T5 v1.1 model, and {generator_backbone} is not.")
+    return generator_backbone not in (None, backbone) or not _is_flan(backbone)
+
+
+def _hub_shape(backbone: str) -> HubShape:
+    from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
+
+    config, tokenizer = from_hub("AutoConfig", backbone), from_hub("AutoTokenizer", backbone)
+    if not (config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES or config.is_encoder_decoder):
+        raise DureError(f"The backbone {backbone} is not a text encoder, such as Flan-T5, BERT or XLM-R.")
+    end = tokenizer.eos_token_id if tokenizer.sep_token_id is None else tokenizer.sep_token_id
+    star = tokenizer(" *", add_special_tokens=False)["input_ids"][-1]
+    controls = [token or 0 for token in (tokenizer.pad_token_id, end, tokenizer.unk_token_id, star)]
+    described = {key: value for key, value in config.to_diff_dict().items() if key not in _ABOUT_THE_FILE}
+    return HubShape(described, config.hidden_size, tokenizer.cls_token_id, controls)
+
+
+def _t5_shape(backbone: str) -> Shape:
     c = from_hub("AutoConfig", backbone)
-    if c.model_type != "t5" or c.feed_forward_proj != "gated-gelu":
-        raise DureError(f"The backbone {backbone} is not a Flan-T5 or T5 v1.1 model.")
     return Shape(
         c.vocab_size,
         c.d_model,

@@ -10,7 +10,7 @@ import numpy as np
 
 from dure_core.documents.document import Document, Entity, Mention, squeeze
 from dure_core.documents.schema import Schema
-from dure_core.model.vocabulary import UNKNOWN, Vocabulary
+from dure_core.model.vocabulary import UNKNOWN, T5Vocabulary, Vocabulary
 from dure_core.model.windows import Window
 
 INSTRUCTION = "Generate text given the following relation triples."
@@ -19,14 +19,15 @@ Tokens = list[int]
 
 
 class Prompts:
-    def __init__(self, vocabulary: Vocabulary, schema: Schema) -> None:
-        self._vocabulary = vocabulary
+    def __init__(self, vocabulary: T5Vocabulary, schema: Schema, classifier: Vocabulary | None = None) -> None:
+        """Windows come in the `classifier`'s tokens, which differ from those of a separate generator."""
+        self.vocabulary, self._classifier = vocabulary, classifier or vocabulary
         self._instruction = vocabulary.tokens(INSTRUCTION)
         self._relations = [vocabulary.tokens(f", {relation.name},") for relation in schema.relations]
 
     def prompt(self, triples: Sequence[tuple[Tokens, int, Tokens]]) -> Tokens:
         """The instruction, then `* head *, relation, * tail *` for each triple."""
-        star, tokens = self._vocabulary.marker, list(self._instruction)
+        star, tokens = self.vocabulary.marker, list(self._instruction)
         for head, relation, tail in triples:
             tokens += [star, *head, star, *self._relations[relation], star, *tail, star]
         return tokens
@@ -51,27 +52,38 @@ class Prompts:
             ends = np.array([heads[head], tails[tail]])
             shown = np.isin(window.sentences, sentences[ends])
             mentions = np.concatenate([ends, np.flatnonzero(shown[window.opens])])
-        plain = (window.tokens != self._vocabulary.marker) & (window.tokens != UNKNOWN)
+        plain = (window.tokens != self._classifier.marker) & (window.tokens != UNKNOWN)
 
         def name(entity: int) -> Tokens:
             mention = mentions[np.argmax(window.owners[mentions] == entity)]
             inside = slice(window.opens[mention], window.closes[mention])
-            return list(window.tokens[inside][plain[inside]])
+            return self._respelled(window.tokens[inside][plain[inside]])
 
         columns = (column[triples].tolist() for column in (window.heads, window.relations, window.tails))
         named = [(name(head), relation, name(tail)) for head, relation, tail in zip(*columns, strict=True)]
         sizes = np.cumsum([len(h) + len(self._relations[r]) + len(t) + 4 for h, r, t in named])
         fitting = max(1, int(np.searchsorted(sizes, limit - len(self._instruction))))
-        return self.prompt(named[:fitting]), list(window.tokens[(plain & shown) | _markers(window, mentions)])
+        return self.prompt(named[:fitting]), self._respelled(
+            window.tokens[(plain & shown) | _markers(window, mentions)]
+        )
+
+    def _respelled(self, tokens: np.ndarray) -> Tokens:
+        if self._classifier is self.vocabulary:
+            return list(tokens)
+        stars, respelled = np.flatnonzero(tokens == self._classifier.marker).tolist(), []
+        for before, after in pairwise([-1, *stars, len(tokens)]):
+            words = self.vocabulary.tokens(self._classifier.text(tokens[before + 1 : after]))
+            respelled += [*words, self.vocabulary.marker]
+        return respelled[:-1]
 
     def read(self, tokens: Tokens) -> Document | None:
         """The text and entities of a sample, or None if its markers do not pair up around words."""
-        stars = [n for n, token in enumerate(tokens) if token == self._vocabulary.marker]
+        stars = [n for n, token in enumerate(tokens) if token == self.vocabulary.marker]
         if len(stars) % 2:
             return None
         text, entities = "", dict[str, Entity]()
         for number, (before, after) in enumerate(pairwise([-1, *stars, len(tokens)])):
-            piece = self._vocabulary.text(tokens[before + 1 : after])
+            piece = self.vocabulary.text(tokens[before + 1 : after])
             text += piece if text else piece.lstrip()
             if number % 2:
                 if not piece.strip():
@@ -82,7 +94,7 @@ class Prompts:
 
     def find(self, document: Document, name: Tokens) -> int | None:
         """The index of the sample's entity that is spelled like a name in its prompt."""
-        wanted = squeeze(self._vocabulary.text(name))
+        wanted = squeeze(self.vocabulary.text(name))
         names = [squeeze(document.name_of(entity)) for entity in document.entities or ()]
         return names.index(wanted) if wanted in names else None
 

@@ -9,8 +9,8 @@ from dure_core.hardware import shrinking
 from dure_core.model.batch import ended
 from dure_core.model.decoder import Cache
 from dure_core.model.prompts import Tokens
+from dure_core.model.prompts.vocabulary import END, PAD
 from dure_core.model.saved import Model
-from dure_core.model.vocabulary import END, PAD
 from dure_core.settings import SamplingSettings
 
 # Rows times the longest text. The cache of Flan-T5-base takes 36 kB a token.
@@ -51,14 +51,14 @@ def _decode(
     prompt, prompt_bias, temperature = (part.repeat_interleave(settings.samples, 0) for part in inputs)
     bias = network.decoder.position_bias(settings.max_tokens, prompt)
     caches = [Cache() for _ in network.decoder.layers]
-    unwritable = torch.tensor(model.vocabulary.unwritable, device=device)
+    unwritable = torch.tensor(model.prompts.vocabulary.unwritable, device=device)
     texts = torch.full((len(prompt), settings.max_tokens), PAD, device=device)
     rows, tokens = torch.arange(len(prompt), device=device), texts[:, 0].clone()
     going = torch.ones_like(rows, dtype=torch.bool)
     for place in range(settings.max_tokens):
         seen = bias[:, :, place : place + 1, : place + 1]
         states = network.decoder(network.embedding(tokens[:, None]), seen, prompt, prompt_bias, caches)
-        logits = network.decoder.output(states[:, 0])[:, : len(model.vocabulary)] / temperature
+        logits = network.decoder.output(states[:, 0])[:, : len(model.prompts.vocabulary)] / temperature
         tokens = draw_top_p(logits.index_fill_(1, unwritable, -torch.inf).softmax(-1), settings.top_p, random)
         texts[rows, place] = tokens.where(going, PAD)
         going &= tokens != END

@@ -1,8 +1,10 @@
 """A model with all that it needs to run, and the versioned folder that holds it."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -17,13 +19,16 @@ from dure_core.errors import DureError
 from dure_core.evaluation.calibration import Calibration
 from dure_core.files import read_json, read_versioned, write_json
 from dure_core.hardware import choose_device, uses_bf16
+from dure_core.model.hub_encoder import HubShape
 from dure_core.model.layers import Shape
 from dure_core.model.network import Architecture, Network
-from dure_core.model.vocabulary import Vocabulary
-from dure_core.model.windows import Window, to_windows
+from dure_core.model.prompts import Prompts
+from dure_core.model.vocabulary import FILES, T5Vocabulary, Tokenised, Vocabulary, load_vocabulary
+from dure_core.model.windows import Refuse, Window, raising, to_windows
 
 VERSION = 1
 MANIFEST, WEIGHTS, SCHEMA, SETTINGS = "dure.json", "model.safetensors", "schema.json", "settings.json"
+_CALIBRATIONS = "calibration", "raw_calibration"
 
 
 @dataclass
@@ -32,6 +37,10 @@ class Model:
     vocabulary: Vocabulary
     schema: Schema
     calibration: Calibration
+    raw_calibration: Calibration
+    """For triples between entities that the model found itself."""
+    _prompts: Prompts | None
+    """If the generator is loaded."""
     device: torch.device
     bf16: bool
 
@@ -41,25 +50,67 @@ class Model:
         chosen = choose_device(device)
         with _reading(folder):
             network = load_network(folder, generator).eval().requires_grad_(False)
-            calibration = Calibration(**read_json(folder / MANIFEST)["calibration"])
-            vocabulary, schema = Vocabulary.load(folder), Schema.load(folder / SCHEMA)
+            given, raw = (Calibration(**read_json(folder / MANIFEST)[key]) for key in _CALIBRATIONS)
+            vocabulary, schema = load_vocabulary(folder), Schema.load(folder / SCHEMA)
+            prompts = load_prompts(folder, vocabulary, schema) if generator else None
         if bf16 := uses_bf16(chosen, precision):
             network.cast_for_inference(chosen)
-        return cls(network.to(chosen), vocabulary, schema, calibration, chosen, bf16)
+        return cls(network.to(chosen), vocabulary, schema, given, raw, prompts, chosen, bf16)
+
+    @property
+    def finds_entities(self) -> bool:
+        return self.network.architecture.type_count > 0
+
+    @property
+    def prompts(self) -> Prompts:
+        assert self._prompts, "the generator was not loaded"
+        return self._prompts
+
+    @cached_property
+    def allowed(self) -> Tensor | None:
+        """[head types + 1, tail types + 1, relations]. The last row and column stand for every other type."""
+        schema = self.schema
+        if all(r.head_types is None and r.tail_types is None for r in schema.relations):
+            return None
+        kinds = [*(schema.entity_types or ()), ""]
+        table = torch.tensor([[[r.allows(head, tail) for r in schema.relations] for tail in kinds] for head in kinds])
+        if not schema.given:  # an inferred schema says nothing of a type that it never saw
+            table[-1] = table.any(0)
+            table[:, -1] = table.any(1)
+        return table.to(self.device)
 
     @contextmanager
     def inference(self) -> Iterator[None]:
         with torch.inference_mode(), torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
             yield
 
-    def windows(self, documents: Sequence[Document]) -> list[Window]:
-        return to_windows(documents, self.vocabulary, self.schema, self.network.architecture.window)
+    def windows(
+        self, documents: Sequence[Document], refuse: Refuse = raising, texts: Sequence[Tokenised] | None = None
+    ) -> list[Window]:
+        """Those that hold a pair of entities."""
+        windows = to_windows(documents, self.vocabulary, self.schema, self.network.architecture.window, refuse, texts)
+        return [window for window in windows if window.pair_count]
 
 
 def load_architecture(folder: Path) -> Architecture:
     with _reading(folder):
         stored = read_versioned(folder / MANIFEST, VERSION)["architecture"]
-        return Architecture(**stored | {"shape": Shape(**stored["shape"])})
+        shapes = {key: stored[key] and kind(**stored[key]) for key, kind in (("shape", Shape), ("hub", HubShape))}
+        return Architecture(**stored | shapes)
+
+
+def load_prompts(folder: Path, vocabulary: Vocabulary, schema: Schema) -> Prompts:
+    """`vocabulary` is the classifier's."""
+    return Prompts(
+        vocabulary if isinstance(vocabulary, T5Vocabulary) else T5Vocabulary.load(folder), schema, vocabulary
+    )
+
+
+def copy_lexicon(source: Path, folder: Path) -> None:
+    """The tokenizers and the schema."""
+    for name in (*FILES, SCHEMA):
+        if (source / name).exists():
+            shutil.copyfile(source / name, folder / name)
 
 
 def load_network(folder: Path, generator: bool) -> Network:
@@ -79,15 +130,16 @@ def save_network(folder: Path, architecture: Architecture, weights: dict[str, Te
     manifest = {
         "version": VERSION,
         "architecture": asdict(architecture),
-        "calibration": asdict(Calibration()),
+        **dict.fromkeys(_CALIBRATIONS, asdict(Calibration())),
     }
     write_json(folder / MANIFEST, manifest)
     save_file({name: tensor.contiguous() for name, tensor in weights.items()}, folder / WEIGHTS)
     (folder / WEIGHTS).chmod((folder / MANIFEST).stat().st_mode)  # safetensors ignores the umask
 
 
-def save_calibration(folder: Path, calibration: Calibration) -> None:
-    write_json(folder / MANIFEST, read_json(folder / MANIFEST) | {"calibration": asdict(calibration)})
+def save_calibration(folder: Path, *given_and_raw: Calibration) -> None:
+    fitted = dict(zip(_CALIBRATIONS, map(asdict, given_and_raw), strict=True))
+    write_json(folder / MANIFEST, read_json(folder / MANIFEST) | fitted)
 
 
 @contextmanager

@@ -8,20 +8,19 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
 from dure_core.documents.document import Document, Relation
 from dure_core.documents.schema import Schema
+from dure_core.evaluation.calibration import Calibration
 from dure_core.hardware import shrinking
-from dure_core.model.batch import Batch, by_length, padded
-from dure_core.model.classifier import context_rows
+from dure_core.model.batch import BATCH_TOKENS, Batch, by_length, padded
 from dure_core.model.losses import margins
 from dure_core.model.saved import Model
 from dure_core.model.vocabulary import Ints
-from dure_core.model.windows import Floats, Window, constrained_types
+from dure_core.model.windows import Floats, Window
 
-# On a CPU, small batches stay in cache and carry little padding.
-_BATCH_TOKENS = {"cpu": 1536, "cuda": 32_768}
-EVIDENCE_SENTENCES = 3
+EVIDENCE_SENTENCES = 4
 
 
 @dataclass(frozen=True)
@@ -67,12 +66,13 @@ def score(
 ) -> Candidates:
     """Every triple whose margin exceeds `floor`, or only the `most` highest of them.
 
-    With `constrained`, a given schema's head and tail types hold.
+    A triple and its mirror image share one margin. With `constrained`, the schema's head and tail types hold.
     """
     # Columns: window, head, tail, relation, evidence sentences.
     found = [np.zeros((0, 4 + EVIDENCE_SENTENCES), np.int32)]
     found_margins = [np.zeros(0, np.float32)]
-    allowed = _allowed(model.schema, model.device) if constrained else None
+    allowed = model.allowed if constrained else None
+    mirrors = [(n, model.schema.index[r.mirror]) for n, r in enumerate(model.schema.relations) if r.mirror]
     highest = torch.zeros(0, device=model.device)
 
     def scored(indices: Sequence[int]) -> tuple[Ints, Floats]:
@@ -84,22 +84,27 @@ def score(
         if allowed is not None:
             types = torch.from_numpy(padded([w.types for w in chosen], -1)).to(model.device)
             head_types, tail_types = types[batch.pairs[0], batch.pairs[1:]]
-            over = over.masked_fill(~(allowed[0, head_types] & allowed[1, tail_types]), -torch.inf)
+            over = over.masked_fill(~allowed[head_types, tail_types], -torch.inf)
+        if mirrors:
+            own, other = torch.tensor(mirrors, device=model.device).T
+            over[:, own] = (over[:, own] + over[:, other][_reversed(batch)]) / 2
         best, least = highest, floor
         if most is not None and len(best := torch.cat([highest, over[over > floor]])) > most:
             best = best.topk(most + 1).values
             least = float(best[-1])
         pairs, relations = torch.where(over > least)
         distinct, repeats = pairs.unique_consecutive(return_inverse=True)
-        evidence = _evidence(weights, batch, chosen, distinct)[repeats]
+        evidence = _evidence(model.network.evidence(weights, batch, chosen, distinct))[repeats]
         rows = torch.cat([batch.pairs[:, pairs].T, relations[:, None], evidence], 1).int().cpu().numpy()
+        firsts = np.array([window.sentences[0] for window in chosen])[rows[:, :1]]
+        rows[:, 4:] = np.where(rows[:, 4:] < 0, -1, rows[:, 4:] + firsts)
         rows[:, 0] = np.array(indices)[rows[:, 0]]
         values = over[pairs, relations].cpu().numpy()
         highest, floor = best, least  # last, because a batch that runs out of memory is done again
         return rows, values
 
     with model.inference():
-        for indices in by_length(windows, _BATCH_TOKENS[model.device.type]):
+        for indices in by_length(windows, BATCH_TOKENS[model.device.type]):
             for rows, values in shrinking(scored, indices):
                 found.append(rows)
                 found_margins.append(values)
@@ -107,10 +112,12 @@ def score(
     return Candidates(table[:, 0], table[:, 1], table[:, 2], table[:, 3], over_all, table[:, 4:])[over_all > floor]
 
 
-def to_relations(model: Model, document: Document, found: Candidates, source: str) -> list[Relation]:
+def to_relations(
+    schema: Schema, calibration: Calibration, document: Document, found: Candidates, source: str
+) -> list[Relation]:
     """One document's candidates, with calibrated scores and evidence spans."""
-    entities, sentences, kinds = document.entities or [], document.sentence_spans(), model.schema.relations
-    scores = model.calibration.probability(found.margins).round(4)
+    entities, sentences, kinds = document.entities or [], document.sentence_spans(), schema.relations
+    scores = calibration.probability(found.margins).round(4)
     columns = (c.tolist() for c in (found.heads, found.tails, found.relations, scores, np.sort(found.evidence)))
     relations = []
     for head, tail, kind, probability, evidence in zip(*columns, strict=True):
@@ -119,27 +126,14 @@ def to_relations(model: Model, document: Document, found: Candidates, source: st
     return relations
 
 
-def _allowed(schema: Schema, device: torch.device) -> Tensor | None:
-    """[2, types + 1, relations] for heads and tails. The last row stands for every other type."""
-    if not (types := constrained_types(schema)):
-        return None
-    sides = [r.head_types for r in schema.relations], [r.tail_types for r in schema.relations]
-    table = [[[listed is None or kind in listed for listed in side] for kind in [*types, None]] for side in sides]
-    return torch.tensor(table, device=device)
+def _reversed(batch: Batch) -> Tensor:
+    """[pairs] where each pair's reverse stands."""
+    window, head, tail = batch.pairs
+    order: Tensor = ((window * batch.entity_count + tail) * batch.entity_count + head).argsort()
+    return order
 
 
-def _evidence(weights: Tensor, batch: Batch, windows: Sequence[Window], pairs: Tensor) -> Tensor:
-    """The sentences that mention either entity and get at least half the best one's context weight."""
-    firsts = np.array([window.sentences[0] for window in windows], np.int64)
-    local = [window.sentences - window.sentences[0] for window in windows]
-    count = max(EVIDENCE_SENTENCES, max(int(sentences.max()) for sentences in local) + 1)
-    sentences = torch.from_numpy(padded(local, count, weights.shape[1])).to(weights.device)
-    window, head, tail = batch.pairs[:, pairs]
-    mass = torch.zeros(len(pairs), count + 1, device=weights.device)
-    mass.scatter_add_(1, sentences[window], weights[context_rows(batch)[pairs]].float())
-    mentioned = torch.zeros(len(windows), batch.entity_count + 1, count + 1, dtype=torch.bool, device=mass.device)
-    rows = torch.arange(len(windows), device=mass.device)[:, None]
-    mentioned[rows, batch.owners, sentences.gather(1, batch.opens)] = True
-    best = mass.where(mentioned[window, head] | mentioned[window, tail], -1).topk(EVIDENCE_SENTENCES)
-    numbers = best.indices + torch.from_numpy(firsts).to(mass.device)[window, None]
-    return numbers.where(best.values >= best.values[:, :1] / 2, -1)
+def _evidence(logits: Tensor) -> Tensor:
+    """[pairs, EVIDENCE_SENTENCES] the likeliest sentence and all others that are likely, then -1."""
+    best = functional.pad(logits, (0, EVIDENCE_SENTENCES), value=-torch.inf).topk(EVIDENCE_SENTENCES)
+    return best.indices.where((best.values > 0) | (best.values == best.values[:, :1]), -1)

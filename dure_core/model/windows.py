@@ -1,7 +1,8 @@
 """Documents as the classifier reads them: marked tokens, in overlapping windows."""
 
 import math
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,11 +11,17 @@ from numpy.typing import NDArray
 from dure_core.documents.document import Document
 from dure_core.documents.schema import Schema
 from dure_core.errors import DureError
-from dure_core.model.vocabulary import Ints, Vocabulary
+from dure_core.model.vocabulary import Ints, Tokenised, Vocabulary
 
 Floats = NDArray[np.float32]
 MAX_ENTITIES = 400
 """In one window. Distinct mentions take three tokens each, so the default window holds at most 341."""
+UNREADABLE = (
+    "the model's tokenizer cannot read most of its text; "
+    "train on a backbone that knows the script, as with --set backbone=FacebookAI/xlm-roberta-base"
+)
+Refuse = Callable[[Document, str], None]
+"""Hears of a document that cannot be used, and why."""
 
 
 def _no_ints() -> Ints:
@@ -30,12 +37,16 @@ class Window:
     closes: Ints  # [mentions] position of the closing marker
     owners: Ints  # [mentions] index into `entities`
     entities: Ints  # [entities] index into the document's entities
-    types: Ints  # [entities] index into `constrained_types`, or -1
+    types: Ints  # [entities] index into the schema's entity types, or -1
     # Labels: one entry a triple. Heads and tails index `entities`.
     heads: Ints = field(default_factory=_no_ints)
     tails: Ints = field(default_factory=_no_ints)
     relations: Ints = field(default_factory=_no_ints)
     targets: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
+    # Evidence labels: one entry for each sentence that supports a pair.
+    cited_heads: Ints = field(default_factory=_no_ints)
+    cited_tails: Ints = field(default_factory=_no_ints)
+    cited: Ints = field(default_factory=_no_ints)
     # Generated text only: its prompt, and the tokens of x+ and x-.
     prompt: Ints = field(default_factory=_no_ints)
     better: Ints = field(default_factory=_no_ints)
@@ -45,30 +56,37 @@ class Window:
     def pair_count(self) -> int:
         return len(self.entities) * (len(self.entities) - 1)
 
-
-def constrained_types(schema: Schema) -> list[str]:
-    """The entity types that a given schema's relations name."""
-    named = {kind for r in schema.relations for kind in (*(r.head_types or ()), *(r.tail_types or ()))}
-    return sorted(named) if schema.given else []
+    def pair_numbers(self, heads: Ints, tails: Ints) -> Ints:
+        """Where each pair stands among the window's ordered pairs."""
+        return heads * (len(self.entities) - 1) + tails - (tails > heads)
 
 
-def to_windows(documents: Sequence[Document], vocabulary: Vocabulary, schema: Schema, size: int) -> list[Window]:
-    """Every window with two entities or more, labelled with the gold triples that lie inside it."""
-    type_index = {kind: n for n, kind in enumerate(constrained_types(schema))}
+def raising(document: Document, cause: str) -> None:
+    raise DureError(f"{document.place}: {cause}")
+
+
+def to_windows(
+    documents: Sequence[Document],
+    vocabulary: Vocabulary,
+    schema: Schema,
+    size: int,
+    refuse: Refuse = raising,
+    texts: Sequence[Tokenised] | None = None,
+) -> list[Window]:
+    """Every window, labelled with the gold triples that lie inside it. `texts` saves tokenising again."""
+    type_index = {kind: n for n, kind in enumerate(schema.entity_types or ())}
     windows = []
-    for number, (tokens, spans) in enumerate(vocabulary.split([document.text for document in documents])):
+    for number, text in enumerate(texts or vocabulary.split([document.text for document in documents])):
         document = documents[number]
-        if len(document.entities or ()) < 2 or not len(tokens):
-            continue
-        marked = _labelled(_mark(number, document, tokens, spans, vocabulary.marker, type_index), document, schema)
-        for window in _cut(marked, size - 1):  # the end token takes one place
-            if len(window.entities) > MAX_ENTITIES:
-                raise DureError(
-                    f"{document.place}: {len(window.entities)} entities lie within {size} tokens, "
-                    f"and the limit is {MAX_ENTITIES}"
-                )
-            if window.pair_count:
-                windows.append(window)
+        if text.is_unreadable(document.text):
+            refuse(document, UNREADABLE)
+        elif document.entities is not None and len(text.tokens):
+            marked = _labelled(_mark(number, document, *text, vocabulary.marker, type_index), document, schema)
+            own = list(_cut(marked, size - 1))  # the end token takes one place
+            if (most := max(len(window.entities) for window in own)) > MAX_ENTITIES:
+                refuse(document, f"{most} entities lie within {size} tokens, and the limit is {MAX_ENTITIES}")
+            else:
+                windows += own
     return windows
 
 
@@ -77,7 +95,7 @@ def _mark(
 ) -> Window:
     entities = document.entities or []
     mentions = sorted({(m.start, m.end, n) for n, entity in enumerate(entities) for m in entity.mentions})
-    starts, ends, owners = np.array(mentions, np.int32).T
+    starts, ends, owners = np.array(mentions, np.int32).reshape(-1, 3).T
     first = np.searchsorted(spans[:, 1], starts, "right").clip(max=len(tokens) - 1)
     after = np.maximum(np.searchsorted(spans[:, 0], ends), first + 1)
     # Each gap between tokens holds at most one closing marker and then one opening marker.
@@ -108,6 +126,15 @@ def _labelled(window: Window, document: Document, schema: Schema) -> Window:
         }
         window.heads, window.tails, window.relations = np.array(sorted(triples), np.int32).reshape(-1, 3).T
         window.targets = np.ones(len(triples), np.float32)
+        starts = [start for start, _ in document.sentence_spans()]
+        cited = {
+            (index[r.head], index[r.tail], sentence)
+            for r in gold
+            if r.head != r.tail
+            for start, end in r.evidence or ()
+            for sentence in range(max(0, bisect_right(starts, start) - 1), bisect_left(starts, end))
+        }
+        window.cited_heads, window.cited_tails, window.cited = np.array(sorted(cited), np.int32).reshape(-1, 3).T
     return window
 
 
@@ -121,6 +148,8 @@ def _cut(whole: Window, size: int) -> Iterator[Window]:
         inside = slice(*np.searchsorted(whole.opens, [start, start + size]))
         entities, owners = np.unique(whole.owners[inside], return_inverse=True)
         kept = np.isin(whole.heads, entities) & np.isin(whole.tails, entities)
+        cited = np.isin(whole.cited_heads, entities) & np.isin(whole.cited_tails, entities)
+        cited &= (whole.cited >= whole.sentences[start]) & (whole.cited <= whole.sentences[start + size - 1])
         yield replace(
             whole,
             tokens=whole.tokens[start : start + size],
@@ -134,4 +163,7 @@ def _cut(whole: Window, size: int) -> Iterator[Window]:
             tails=np.searchsorted(entities, whole.tails[kept]).astype(np.int32),
             relations=whole.relations[kept],
             targets=whole.targets[kept],
+            cited_heads=np.searchsorted(entities, whole.cited_heads[cited]).astype(np.int32),
+            cited_tails=np.searchsorted(entities, whole.cited_tails[cited]).astype(np.int32),
+            cited=whole.cited[cited],
         )

@@ -12,6 +12,7 @@ from dure_core.documents.document import Document
 from dure_core.documents.schema import RelationType, Schema
 from dure_core.errors import DureError
 from dure_core.evaluation import metrics
+from dure_core.evaluation.alignment import Triple
 from dure_core.evaluation.significance import LEVEL, Difference, paired_bootstrap
 from dure_core.extractor import Extractor
 from dure_core.files import read_json, write_json
@@ -71,10 +72,10 @@ class Comparison:
         ]
 
 
-@step(version=1)
-def predict(out: Path, model: Path, files: list[Path]) -> None:
+@step(version=2)
+def predict(out: Path, model: Path, files: list[Path], format: str | None) -> None:
     """A step, so that the production model is not scored again for every rival."""
-    found = Extractor.load(model).stream(read_documents(files))
+    found = Extractor.load(model).stream(read_documents(files, format))
     write_json(out / _TRIPLES, [sorted(metrics.triples_of(document, gold=False)) for document in found])
 
 
@@ -85,15 +86,20 @@ def compare(
     test: Sequence[Path] = (),
     protected: Collection[str] = (),
     frequent: Collection[str] | None = None,
+    format: str | None = None,
 ) -> Comparison:
-    """`protected` names relations by id or by name."""
+    """`protected` names relations by id or by name. `format` is that of `test`."""
     newest_first, notices = sorted([b, a], key=lambda candidate: -candidate.created), list[str]()
     schema = _either_schema(a, b)
     ids = {r.name: r.id for r in schema.relations} | {r.id: r.id for r in schema.relations}
     guarded = {ids.get(relation, relation) for relation in protected}
-    split, files, documents = _promotion_set(newest_first, test, notices)
-    gold = [metrics.triples_of(document, gold=True) for document in documents.values()]
-    found = (read_json(predict(store, c.model, files) / _TRIPLES) for c in (a, b))
+    split, files, documents = _promotion_set(newest_first, test, format := format if test else None, notices)
+    stated = Schema.load(newest_first[0].model / SCHEMA)
+    gold = [
+        metrics.triples_of(stated.completed(document) if stated.given else document, gold=True)
+        for document in documents.values()
+    ]
+    found = (read_json(predict(store, c.model, files, format) / _TRIPLES) for c in (a, b))
     predicted = [[set(map(tuple, own[number])) for number in documents] for own in found]
     sizes = Counter(kind for triples in gold for _, _, kind in triples)
     kinds = sorted({*sizes, *guarded, *(t[2] for model in predicted for triples in model for t in triples)})
@@ -119,9 +125,7 @@ def _either_schema(a: Candidate, b: Candidate) -> Schema:
     return Schema(list(relations.values()))
 
 
-def _counts(
-    gold: list[set[metrics.Triple]], predicted: list[list[set[metrics.Triple]]], kinds: list[str]
-) -> np.ndarray:
+def _counts(gold: list[set[Triple]], predicted: list[list[set[Triple]]], kinds: list[str]) -> np.ndarray:
     counts, column = np.zeros((len(gold), len(kinds), 2, 2), np.int64), {kind: n for n, kind in enumerate(kinds)}
     for model, found in enumerate(predicted):
         for number, (true, own) in enumerate(zip(gold, found, strict=True)):
@@ -132,7 +136,7 @@ def _counts(
 
 
 def _promotion_set(
-    candidates: list[Candidate], test: Sequence[Path], notices: list[str]
+    candidates: list[Candidate], test: Sequence[Path], format: str | None, notices: list[str]
 ) -> tuple[str, list[Path], dict[int, Document]]:
     """The split, its files, and the documents that count, by their position in those files."""
     records = {}
@@ -155,7 +159,9 @@ def _promotion_set(
 
     for split, given, excluded, least in choices():
         files = [file for file in given if file.stat().st_size]
-        labelled = {n: document for n, document in enumerate(read_documents(files)) if document.gold is not None}
+        labelled = {
+            n: document for n, document in enumerate(read_documents(files, format)) if document.gold is not None
+        }
         documents = {n: document for n, document in labelled.items() if document.content_hash() not in excluded}
         if len(documents) >= least and any(document.gold for document in documents.values()):
             if left_out := len(labelled) - len(documents):

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from dure_core.documents.corpus import document_blocks, read_documents, scan, write_documents
+from dure_core.documents.corpus import document_blocks, read_documents, scan
 from dure_core.documents.document import Document
 from dure_core.documents.schema import Schema
+from dure_core.documents.writing import write_documents
 from dure_core.errors import DureError, Findings
 from dure_core.files import create_text, fingerprint, json_line, write_json
 from dure_core.selftrain.holdout import DEV, SEEN, TEST, Seen
@@ -27,6 +28,11 @@ class Sources:
     schema: Path | None
     seen: Path | None = None
     """What the model that training starts from has seen."""
+    format: str | None = None
+
+    def read(self, files: list[Path]) -> Iterator[Document]:
+        """Without a word about faults, which validation reports."""
+        return scan(files, Findings(), format=self.format)
 
 
 def _position(content: bytes) -> float:
@@ -37,8 +43,8 @@ def _position(content: bytes) -> float:
     return int.from_bytes(content[:4]) / 2**32
 
 
-def _has(files: list[Path], count: int) -> bool:
-    labelled = (document for document in scan(files, Findings()) if document.gold is not None)
+def _has(sources: Sources, count: int) -> bool:
+    labelled = (document for document in sources.read(sources.labelled) if document.gold is not None)
     return any(islice(labelled, count - 1, count))
 
 
@@ -46,19 +52,28 @@ def unlabelled_shards(corpora: Path) -> list[Path]:
     return sorted(corpora.glob("unlabelled-*.jsonl"))
 
 
-@step(version=2)
+def is_raw(shard: Path) -> bool:
+    """Whether its documents lack entities."""
+    return shard.stem.endswith("-raw")
+
+
+@step(version=3)
 def prepare(out: Path, sources: Sources, settings: DataSettings) -> None:
     """The sources must have passed validation."""
+    stated = Schema.load(sources.schema) if sources.schema else None
     with create_text(out / LEFT_OUT) as left_out:
         sorter = _Sorter(sources, settings)
         for name, documents in ((TEST, sorter.test()), (DEV, sorter.dev()), (TRAIN, sorter.train())):
-            write_documents(documents, out / name)
+            write_documents(map(stated.completed, documents) if stated else documents, out / name)
         for number, block in enumerate(document_blocks(sorter.unlabelled(), settings.shard_size)):
-            write_documents(block, out / f"unlabelled-{number:06}.jsonl")
+            for raw in {document.entities is None for document in block}:
+                own = (document for document in block if (document.entities is None) == raw)
+                write_documents(own, out / f"unlabelled-{number:06}{'-raw' * raw}.jsonl")
         left_out.writelines(map(json_line, sorter.left_out))
     sorter.refuse_unusable()
     sorter.seen.save(out / SEEN)
-    schema = Schema.load(sources.schema) if sources.schema else Schema.infer(read_documents(out / TRAIN))
+    inferred = Schema.infer(read_documents(out / TRAIN))
+    schema = stated.with_types(inferred.entity_types or ()) if stated else inferred
     write_json(out / SCHEMA, schema.to_record())
     sorter.notice_untaught()
     given = {role: files for role, files in vars(sources).items() if files and isinstance(files, list)}
@@ -79,7 +94,7 @@ class _Sorter:
         self._inherited = Seen.load(sources.seen) if sources.seen else Seen()
         self.seen = Seen(set(self._inherited.trained), set(self._inherited.tuned), bool(sources.test))
         self._dev_share = 0.0 if sources.dev else settings.dev_share
-        self._test_share = settings.test_share if not sources.test and _has(sources.labelled, settings.test_from) else 0
+        self._test_share = settings.test_share if not sources.test and _has(sources, settings.test_from) else 0
         self._held_out: dict[bytes, tuple[str, str]] = {}
         self._triples: dict[str, Counter[str]] = defaultdict(Counter)
         self.documents: Counter[str] = Counter()
@@ -101,8 +116,8 @@ class _Sorter:
 
     def unlabelled(self) -> Iterator[Document]:
         def documents() -> Iterator[Document]:
-            yield from (d for d in scan(self._sources.labelled, Findings()) if d.gold is None)
-            for document in scan(self._sources.unlabelled, Findings()):
+            yield from (d for d in self._sources.read(self._sources.labelled) if d.gold is None)
+            for document in self._sources.read(self._sources.unlabelled):
                 if document.relations:
                     self.findings.notice(document.place, "unlabelled documents whose relations are ignored")
                 yield document
@@ -142,7 +157,7 @@ class _Sorter:
         )
 
     def _labelled(self, files: list[Path], role: str, side: str | None = None) -> Iterator[Document]:
-        for document in scan(files, Findings()):
+        for document in self._sources.read(files):
             if side and self._side(document) != side:
                 continue
             if (gold := document.gold) is None:

@@ -1,15 +1,55 @@
-"""Extraction as a step, so that it fans out and resumes shard by shard."""
+"""Extraction as steps, so that it fans out and resumes shard by shard, and what it sets aside."""
 
+import json
 import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TextIO
 
-from dure_core.documents.corpus import read_inputs, write_documents
+from dure_core.documents.corpus import Corpus, document_blocks, read_documents, scan
+from dure_core.documents.document import Document
+from dure_core.documents.writing import write_documents
+from dure_core.errors import Findings
 from dure_core.extractor import Extractor
-from dure_core.files import files_under
+from dure_core.files import create_text, files_under, json_line
 from dure_core.selftrain.resident import resident_model
 from dure_core.steps import step
+from dure_core.store import Store
 
-EXTRACTED = "documents.jsonl"
+SHARD, EXTRACTED, SET_ASIDE = "shard.jsonl", "documents.jsonl", "set-aside.jsonl"
+_SHARD_DOCUMENTS = 512
+
+
+@dataclass(kw_only=True)
+class SetAside(Findings):
+    """Faults that cost only their own document. Each is also written down."""
+
+    stream: TextIO
+
+    def fault(self, place: str, cause: str) -> None:
+        super().fault(place, cause)
+        self.stream.write(json_line({"place": place, "reason": cause}))
+
+    def refuse(self, document: Document, cause: str) -> None:
+        self.fault(document.place, cause)
+
+
+@contextmanager
+def setting_aside(path: Path) -> Iterator[SetAside]:
+    with create_text(path) as stream:
+        yield SetAside(stream=stream)
+
+
+def sound_inputs(corpus: Corpus, format: str | None, findings: Findings) -> Iterator[Document]:
+    """The documents that have no fault, without their relations."""
+    for document in scan(corpus, findings, labels=False, format=format):
+        before = findings.fault_count
+        for cause in document.faults():
+            findings.fault(document.place, cause)
+        if findings.fault_count == before:
+            yield document
 
 
 @step(version=1)
@@ -19,7 +59,29 @@ def imported(out: Path, source: Path) -> None:
         shutil.copyfile(file, out / file.name)
 
 
-@step(version=1)
-def extract(out: Path, model: Path, documents: Path, *, device: str | None = None) -> None:
-    with resident_model(model, device) as resident:
-        write_documents(Extractor(resident).stream(read_inputs(documents, quiet=True)), out / EXTRACTED)
+def stored_shards(store: Store, documents: Iterable[Document], scratch: Path) -> Iterator[Path]:
+    """Shards are named by their content, so another run finds the work that was done on them."""
+    for block in document_blocks(documents, _SHARD_DOCUMENTS):
+        write_documents(block, scratch / SHARD)
+        yield imported(store, scratch / SHARD)
+
+
+@step(version=2)
+def extract(
+    out: Path,
+    model: Path,
+    shard: Path,
+    min_score: float | None = None,
+    min_precision: float | None = None,
+    *,
+    device: str | None = None,
+) -> None:
+    with resident_model(model, device) as resident, setting_aside(out / SET_ASIDE) as aside:
+        documents = (replace(document, origin="") for document in read_documents(shard / SHARD))
+        write_documents(Extractor(resident, min_score, min_precision).stream(documents, aside.refuse), out / EXTRACTED)
+
+
+def report_set_aside(folders: Iterable[Path], findings: Findings) -> None:
+    for folder in folders:
+        for record in map(json.loads, (folder / SET_ASIDE).read_bytes().splitlines()):
+            findings.fault(record["place"], record["reason"])

@@ -1,9 +1,10 @@
 """Training a round's model, fitting its threshold on dev, and scoring it."""
 
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from dure_core.errors import DureError
 from dure_core.evaluation import metrics
 from dure_core.extractor import Extractor
 from dure_core.files import write_json
+from dure_core.model.saved import load_architecture
 from dure_core.progress import Progress, unwatched
 from dure_core.selftrain.inheritance import initial
 from dure_core.settings import Settings
@@ -42,6 +44,7 @@ def round_job(base: Job, number: int, start: Path, pseudo: Sequence[Path], setti
         epochs=rounds.round_epochs,
         learning_rate=training.learning_rate if rounds.round_learning_rate is None else rounds.round_learning_rate,
         masking=rounds.round_masking,
+        finder_share=rounds.round_finder_share,
     )
     share, steps = rounds.labelled_share, rounds.round_steps
     return replace(base, start=start, pseudo=tuple(pseudo), labelled_share=share, steps=steps, training=training)
@@ -61,16 +64,16 @@ def train(
     return model
 
 
-@step(version=1)
+@step(version=2)
 def trained(out: Path, job: Job, dev: Path, *, run: Callable[[], Path]) -> None:
-    if not Shards([job.labelled]):
+    if not any(window.pair_count for window in Shards([job.labelled])):
         raise DureError("No labelled document has two entities within one window. Raise the setting window.")
     for file in run().iterdir():
         if file.name != RECORD:
             shutil.copyfile(file, out / file.name)
 
 
-@step(version=1)
+@step(version=2)
 def evaluate(
     out: Path,
     model: Path,
@@ -80,12 +83,12 @@ def evaluate(
     *,
     device: str | None = None,
 ) -> None:
-    """The scores of what `Extractor` predicts from the saved model."""
+    """The scores of what `Extractor` predicts from the saved model, and under "raw" those without given entities."""
+    extractor, facts = Extractor.load(model, device), metrics.TrainingFacts.of(read_documents(training))
 
-    def scored() -> Iterator[tuple[Document, set[metrics.Triple]]]:
-        predicted = Extractor.load(model, device).stream(read_documents(gold))
-        for document, prediction in zip(read_documents(gold), predicted, strict=True):
-            yield document, metrics.triples_of(prediction, gold=False)
+    def scores(inputs: Iterable[Document]) -> dict[str, Any]:
+        return metrics.evaluate(zip(read_documents(gold), extractor.stream(inputs), strict=True), facts, frequent)
 
-    facts = metrics.TrainingFacts.of(read_documents(training))
-    write_json(out / METRICS, metrics.evaluate(scored(), facts, frequent))
+    raw = (replace(document, entities=None) for document in read_documents(gold))
+    finds = load_architecture(model).type_count
+    write_json(out / METRICS, scores(read_documents(gold)) | ({"raw": scores(raw)} if finds else {}))

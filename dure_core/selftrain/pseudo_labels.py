@@ -6,8 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from dure_core.documents.corpus import read_documents
+from dure_core.documents.writing import write_documents
 from dure_core.evaluation.calibration import sigmoid
 from dure_core.files import write_json
+from dure_core.model.finding import with_entities
 from dure_core.model.saved import Model
 from dure_core.model.scoring import Candidates, score
 from dure_core.model.windows import Window
@@ -15,7 +18,7 @@ from dure_core.selftrain.resident import resident_model
 from dure_core.steps import step
 from dure_core.training.shards import Shards, write_windows
 
-COUNTS = "counts.json"
+COUNTS, FOUND = "counts.json", "found.jsonl"
 _FAINTEST = 5.0  # a soft label below sigmoid(-5) is stored as none
 
 
@@ -36,6 +39,15 @@ def label(
 
 
 @step(version=1)
+def find_entities(out: Path, model: Path, shard: Path, *, device: str | None = None) -> None:
+    """A shard of raw text, with the teacher's entities."""
+    documents = list(read_documents(shard))
+    with resident_model(model, device) as teacher:
+        texts = list(teacher.vocabulary.split([document.text for document in documents]))
+        write_documents(with_entities(teacher, documents, texts), out / FOUND)
+
+
+@step(version=2)
 def pseudo_label(out: Path, model: Path, shard: Path, softness: float, *, device: str | None = None) -> None:
     with resident_model(model, device) as teacher:
         windows, triples = label(teacher, list(Shards([shard])), softness)

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from dure_core.documents.corpus import in_blocks, write_documents
+from dure_core.documents.corpus import in_blocks
 from dure_core.documents.document import Document
+from dure_core.documents.writing import write_documents
 from dure_core.files import read_json
 from dure_core.model.prompts import Prompts, Tokens
 from dure_core.model.sampler import sample
@@ -44,12 +45,12 @@ def write_samples(
     model: Model, requests: Sequence[Request], settings: SamplingSettings, seed: int
 ) -> list[list[Sample]]:
     """For each request its samples, the likeliest to express the triple first."""
-    prompts, tokens = Prompts(model.vocabulary, model.schema), model.vocabulary.tokens
+    prompts, tokens = model.prompts, model.prompts.vocabulary.tokens
     triples = [(tokens(r.head), model.schema.index[r.relation], tokens(r.tail)) for r in requests]
     inputs = [prompts.prompt([triple]) for triple in triples]
     written = sample(model, inputs, [request.temperature for request in requests], settings, seed)
     groups = [
-        [_read(model, prompts, request, (head, tail), prompt, text) for text in texts]
+        [_read(prompts, request, (head, tail), prompt, text) for text in texts]
         for request, (head, _, tail), prompt, texts in zip(requests, triples, inputs, written, strict=True)
     ]
     for block in in_blocks((s for group in groups for s in group if s.ends), 256):
@@ -57,18 +58,11 @@ def write_samples(
     return [sorted(group, key=lambda s: -s.margin) for group in groups]
 
 
-def _read(
-    model: Model,
-    prompts: Prompts,
-    request: Request,
-    names: tuple[Tokens, Tokens],
-    prompt: Tokens,
-    text: Tokens,
-) -> Sample:
+def _read(prompts: Prompts, request: Request, names: tuple[Tokens, Tokens], prompt: Tokens, text: Tokens) -> Sample:
     tokens = [token for token in text if token != END]
     document = prompts.read(tokens)
     if document is None:
-        unmarked = Document("", model.vocabulary.text(tokens).strip(), [], source="synthetic")
+        unmarked = Document("", prompts.vocabulary.text(tokens).strip(), [], source="synthetic")
         return Sample(request, prompt, tokens, unmarked, None, "its markers do not pair up")
     head, tail = (prompts.find(document, name) for name in names)
     if END not in text:
@@ -81,7 +75,7 @@ def _read(
 
 
 def _judge(model: Model, samples: list[Sample]) -> None:
-    windows = model.windows([s.document for s in samples])
+    windows = model.windows([s.document for s in samples], lambda document, cause: None)
     found = score(model, windows, -math.inf, constrained=False)
     relations = np.array([model.schema.index[samples[w.document].request.relation] for w in windows], int)
     found = found[found.relations == relations[found.groups]].by_document(windows)
@@ -90,10 +84,10 @@ def _judge(model: Model, samples: list[Sample]) -> None:
         if len(asked):
             s.margin = float(asked[0])
         else:
-            s.ends, s.fault = None, "its entities are more than a window apart"
+            s.ends, s.fault = None, "the classifier cannot read it, or its entities are more than a window apart"
 
 
-@step(version=1)
+@step(version=2)
 def pseudo_text(
     out: Path,
     model: Path,
@@ -119,10 +113,12 @@ def _teaching_windows(model: Model, chosen: list[tuple[Sample, Sample | None]], 
     windows, triples = label(model, model.windows([best.document for best, _ in chosen]), softness, constrained=False)
     first_windows = {window.document: window for window in reversed(windows)}
     for number, ((best, worst), own) in enumerate(zip(chosen, triples.split(len(chosen)), strict=True)):
-        best.document.relations = to_relations(model, best.document, own, "synthetic")
+        best.document.relations = to_relations(model.schema, model.calibration, best.document, own, "synthetic")
         if worst:
             window, arrays = first_windows[number], (best.prompt, best.tokens, worst.tokens)
             window.prompt, window.better, window.worse = (np.array(tokens, np.int32) for tokens in arrays)
+    for window in windows:  # a text marks only some of its entities, so the finder must not learn from it
+        window.types = np.full_like(window.types, -1)
     return windows
 
 

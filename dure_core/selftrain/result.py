@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dure_core.documents.corpus import read_documents, write_documents
+from dure_core.documents.corpus import read_documents
 from dure_core.documents.schema import Schema
+from dure_core.documents.writing import write_documents
 from dure_core.errors import DureError
 from dure_core.evaluation.generator_quality import diversity, perplexity
 from dure_core.files import read_json, whole, write_json
-from dure_core.model import saved, vocabulary
+from dure_core.model import saved
 from dure_core.selftrain.card import model_card
 from dure_core.selftrain.corpora import LEFT_OUT
 from dure_core.selftrain.holdout import DEV, HOLDOUT, SEEN, TEST
@@ -120,8 +121,9 @@ def package(
     }
     with whole(out / MODEL) as model:
         model.mkdir()
-        for name in (saved.MANIFEST, saved.WEIGHTS, saved.SCHEMA, vocabulary.FILE):
+        for name in (saved.MANIFEST, saved.WEIGHTS):
             shutil.copyfile(chosen.model / name, model / name)
+        saved.copy_lexicon(chosen.model, model)
         write_json(model / saved.SETTINGS, settings.flat())
         card = model_card(report, settings, Schema.load(model / saved.SCHEMA))
         (model / CARD).write_text(card, encoding="utf-8", errors="backslashreplace")

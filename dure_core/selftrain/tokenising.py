@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dure_core.documents.corpus import document_blocks, read_documents
+from dure_core.documents.document import Document
 from dure_core.documents.schema import Schema
 from dure_core.errors import Findings
 from dure_core.evaluation.metrics import triples_of
 from dure_core.files import write_json
-from dure_core.model.pretrained import pretrained_vocabulary
+from dure_core.model.pretrained import pretrained_vocabularies
 from dure_core.model.saved import SCHEMA
-from dure_core.model.vocabulary import Vocabulary
+from dure_core.model.vocabulary import load_vocabulary
 from dure_core.model.windows import Window, to_windows
 from dure_core.settings import ModelSettings
 from dure_core.steps import step
@@ -25,24 +26,32 @@ _BLOCK_DOCUMENTS = 512
 def lexicon(store: Store, settings: ModelSettings, schema: Path) -> Path:
     """The tokenizer and the schema, which every model of a run shares."""
     # A backbone in a folder counts by its content, so that new weights there are never taken for the old.
-    folder = Path(settings.backbone)
-    return write_lexicon(store, folder if folder.is_dir() else settings.backbone, schema)
+    names = filter(None, (settings.backbone, settings.generator_backbone))
+    return write_lexicon(store, [Path(name) if Path(name).is_dir() else name for name in names], schema)
 
 
-@step(version=1)
-def write_lexicon(out: Path, backbone: str | Path, schema: Path) -> None:
-    pretrained_vocabulary(backbone).save(out)
+@step(version=2)
+def write_lexicon(out: Path, backbones: list[str | Path], schema: Path) -> None:
+    for vocabulary in pretrained_vocabularies(*backbones):
+        vocabulary.save(out)
     shutil.copyfile(schema, out / SCHEMA)
 
 
-@step(version=1)
-def tokenise(out: Path, lexicon: Path, documents: Path, size: int) -> None:
-    vocabulary, schema, findings = Vocabulary.load(lexicon), Schema.load(lexicon / SCHEMA), Findings()
+@step(version=2)
+def tokenise(out: Path, lexicon: Path, documents: Path, size: int, labelled: bool = True) -> None:
+    """A document that cannot be read stops the run if it is labelled, and is otherwise counted and left out."""
+    vocabulary, schema, findings = load_vocabulary(lexicon), Schema.load(lexicon / SCHEMA), Findings()
+
+    def refuse(document: Document, cause: str) -> None:
+        if labelled:
+            findings.fault(f"document {document.id!r}", cause)
+        else:
+            findings.notice(f"document {document.id!r}", f"unlabelled documents left out, because {cause}")
 
     def blocks() -> Iterator[list[Window]]:
         first = 0
         for block in document_blocks(read_documents(documents), _BLOCK_DOCUMENTS):
-            windows = to_windows(block, vocabulary, schema, size)
+            windows = to_windows(block, vocabulary, schema, size, refuse)
             reached: list[set[tuple[int, int, int]]] = [set() for _ in block]
             for w in windows:
                 reached[w.document].update(zip(w.entities[w.heads], w.entities[w.tails], w.relations, strict=True))
@@ -54,7 +63,8 @@ def tokenise(out: Path, lexicon: Path, documents: Path, size: int) -> None:
                     len(triples_of(document, gold=True)) - len(triples),
                 )
             first += len(block)
-            yield windows
+            yield [window for window in windows if labelled or window.pair_count]
 
     write_windows(out, blocks())
+    findings.raise_faults()
     write_json(out / NOTICES, findings.notices)

@@ -1,6 +1,7 @@
 """The one training loop: base training and rounds, one process or many."""
 
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,9 +13,8 @@ from dure_core.errors import DureError
 from dure_core.files import read_json, write_json
 from dure_core.hardware import uses_bf16
 from dure_core.model import saved
-from dure_core.model.network import Network
-from dure_core.model.prompts import Prompts
-from dure_core.model.vocabulary import Vocabulary
+from dure_core.model.network import HEADS, HUB, Network
+from dure_core.model.vocabulary import load_vocabulary
 from dure_core.progress import Progress
 from dure_core.settings import TrainingSettings
 from dure_core.training.checkpoints import Checkpoints
@@ -29,10 +29,10 @@ LOSS_FILE = "losses.json"
 def run(job: Job, out: Path, checkpoints: Checkpoints, device: torch.device, progress: Progress) -> None:
     """Train from the last checkpoint, if there is one. The first rank writes the weights and each step's losses."""
     settings, mix = job.training, Mix(job)
-    schema = Schema.load(job.lexicon / saved.SCHEMA)
+    schema, vocabulary = Schema.load(job.lexicon / saved.SCHEMA), load_vocabulary(job.lexicon)
     network = _network(job).to(device)
-    prompts = Prompts(Vocabulary.load(job.lexicon), schema)
-    objective = Objective(network, prompts, settings, uses_bf16(device, settings.precision))
+    prompts = saved.load_prompts(job.lexicon, vocabulary, schema) if settings.generator else None
+    objective = Objective(network, vocabulary, prompts, settings, uses_bf16(device, settings.precision))
     optimizer = _optimizer(network, settings)
     engine = _engine(job, objective, optimizer, device)
     losses = _resume(engine, checkpoints.start)
@@ -72,11 +72,12 @@ def _network(job: Job) -> Network:
 
 
 def _optimizer(network: Network, settings: TrainingSettings) -> torch.optim.Optimizer:
-    trained = {name: p for name, p in network.named_parameters() if p.requires_grad}
-    groups = [
-        {"params": [p for name, p in trained.items() if name.startswith("classifier.") == head], "peak": peak}
-        for head, peak in ((False, settings.learning_rate), (True, settings.head_learning_rate))
-    ]
+    rates = {HEADS: settings.head_learning_rate, (HUB,): settings.encoder_learning_rate, ("",): settings.learning_rate}
+    members = defaultdict(list)
+    for name, parameter in network.named_parameters():
+        if parameter.requires_grad:
+            members[next(filter(name.startswith, rates))].append(parameter)
+    groups = [{"params": parameters, "peak": rates[prefixes]} for prefixes, parameters in members.items()]
     return torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
 
 

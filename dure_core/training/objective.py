@@ -1,21 +1,25 @@
 """The joint loss of a step (Eq. 3 and 4), in parts that add up to the same whole on any number of ranks."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from dure_core.model.batch import Batch, ended, pair_targets
 from dure_core.model.losses import CLASSIFIER_LOSSES, ranking_loss
 from dure_core.model.network import Network
 from dure_core.model.prompts import Prompts, Tokens
-from dure_core.model.vocabulary import UNKNOWN
+from dure_core.model.vocabulary import UNKNOWN, Vocabulary
 from dure_core.model.windows import Window
 from dure_core.settings import TrainingSettings
+from dure_core.training.finder_loss import finder_loss, teaches_finder
 
-LOSSES = ("classifier", "generator", "ranking")
+LOSSES = ("classifier", "generator", "ranking", "finder", "evidence")
+_EVIDENCE_WEIGHT = 0.05  # only its own layers learn from it, so this just keeps it out of the gradient's norm
 
 
 @dataclass(frozen=True)
@@ -25,49 +29,79 @@ class Lesson:
     windows: Sequence[Window]
     texts: Sequence[tuple[Tokens, Tokens]]
     ranked: Sequence[Window]
-    divisors: tuple[float, float, float]
+    unmarked: Sequence[Window]
+    """For the finder."""
+    divisors: tuple[float, ...]
 
     def part(self, number: int, count: int) -> "Lesson":
-        return Lesson(self.windows[number::count], self.texts[number::count], self.ranked[number::count], self.divisors)
+        own = slice(number, None, count)
+        return Lesson(self.windows[own], self.texts[own], self.ranked[own], self.unmarked[own], self.divisors)
 
 
 class Objective(nn.Module):
-    def __init__(self, network: Network, prompts: Prompts, settings: TrainingSettings, bf16: bool) -> None:
+    def __init__(
+        self, network: Network, vocabulary: Vocabulary, prompts: Prompts | None, settings: TrainingSettings, bf16: bool
+    ) -> None:
+        """`prompts` is None without a generator."""
         super().__init__()
-        self.network, self._prompts, self._settings, self._bf16 = network, prompts, settings, bf16
+        self.network, self._vocabulary, self._prompts = network, vocabulary, prompts
+        self._settings, self._bf16 = settings, bf16
 
     def lesson(self, windows: list[Window], pairs_per_step: float, rng: np.random.Generator) -> Lesson:
         """The divisor of the classifier's loss is the mean step's pairs, so every pair weighs the same."""
         texts, ranked, settings = [], [], self._settings
-        if settings.generator:
+        if self._prompts:
             ranked = [window for window in windows if len(window.worse)]
             if sources := [window for window in windows if (window.targets > 0.5).any()]:
                 target, limit = settings.generator_target, self.network.architecture.window
                 chosen = (sources[n % len(sources)] for n in range(settings.generator_examples))
                 texts = [self._prompts.example(window, target, limit, rng) for window in chosen]
-        tokens = sum(len(text) + 1 for _, text in texts)
+        unmarked = list(filter(teaches_finder, windows))[: math.ceil(settings.finder_share * len(windows))]
+        paired = [window for window in windows if window.pair_count]
         if settings.masking:
-            windows = [_masked(window, settings.masking, rng) for window in windows]
-        return Lesson(windows, texts, ranked, (pairs_per_step, max(1, tokens), len(windows)))
+            paired = [_masked(window, settings.masking, rng) for window in paired]
+        divisors = (
+            pairs_per_step,
+            sum(len(text) + 1 for _, text in texts),
+            len(windows),
+            sum(len(window.tokens) for window in unmarked),
+            sum(len(window.cited) for window in windows),
+        )
+        return Lesson(paired, texts, ranked, unmarked, tuple(divisor or 1 for divisor in divisors))
 
     def forward(self, lesson: Lesson, device: torch.device) -> tuple[Tensor, Tensor]:
-        """The weighted loss, and its three terms unweighted.
+        """The weighted loss, and its terms unweighted.
 
         ZeRO needs every rank to run every module in every step, so a part without examples of one kind
         runs a stand-in whose loss counts zero times.
         """
-        settings = self._settings
+        s, network = self._settings, self.network
         with torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
-            terms = [self._classifier(lesson.windows or [_STAND_IN], device) * bool(lesson.windows)]
-            terms += self._generator(lesson, device) if settings.generator else [terms[0].new_zeros(())] * 2
-        terms = [term / divisor for term, divisor in zip(terms, lesson.divisors, strict=True)]
-        weights = settings.classifier_weight, settings.generator_weight, settings.ranking_weight
-        loss = torch.stack([weight * term for weight, term in zip(weights, terms, strict=True)]).sum()
-        return loss, torch.stack(terms).detach()
+            classifier, evidence = self._classifier(lesson.windows or [_STAND_IN], device) * bool(lesson.windows)
+            finder = nothing = classifier.new_zeros(())
+            generator = self._generator(lesson, device) if self._prompts else [nothing] * 2
+            if network.architecture.type_count:
+                finder = finder_loss(network, self._vocabulary, lesson.unmarked or [_STAND_IN], device)
+                finder = finder * bool(lesson.unmarked)
+        terms = torch.stack([classifier, *generator, finder, evidence]) / nothing.new_tensor(lesson.divisors)
+        weights = s.classifier_weight, s.generator_weight, s.ranking_weight, s.finder_weight, _EVIDENCE_WEIGHT
+        return (terms * terms.new_tensor(weights)).sum(), terms.detach()
 
     def _classifier(self, windows: Sequence[Window], device: torch.device) -> Tensor:
-        logits, _ = self.network.classify(Batch.of(windows, device))
-        return CLASSIFIER_LOSSES[self._settings.loss](logits, pair_targets(windows, logits.shape[1] - 1, device))
+        """The losses of relations and of evidence."""
+        batch = Batch.of(windows, device)
+        logits, weights = self.network.classify(batch)
+        relations = CLASSIFIER_LOSSES[self._settings.loss](logits, pair_targets(windows, logits.shape[1] - 1, device))
+        firsts = np.cumsum([0, *(window.pair_count for window in windows)])
+        cited = [
+            (first + w.pair_numbers(w.cited_heads, w.cited_tails), w.cited - w.sentences[0])
+            for first, w in zip(firsts, windows, strict=False)
+        ]
+        pairs, sentences = torch.from_numpy(np.concatenate(cited, 1)).to(device)
+        distinct, rows = pairs.unique(return_inverse=True)
+        support = self.network.evidence(weights, batch, windows, distinct)
+        targets = torch.zeros_like(support).index_put_((rows, sentences), support.new_ones(()))
+        return torch.stack([relations, functional.binary_cross_entropy_with_logits(support, targets, reduction="sum")])
 
     def _generator(self, lesson: Lesson, device: torch.device) -> list[Tensor]:
         better = [(window.prompt, window.better) for window in lesson.ranked]
@@ -89,4 +123,4 @@ def _masked(window: Window, share: float, rng: np.random.Generator) -> Window:
 
 
 _PAIR = np.arange(2, dtype=np.int32)
-_STAND_IN = Window(0, _PAIR + 3, _PAIR, _PAIR, _PAIR + 1, _PAIR, _PAIR, _PAIR)
+_STAND_IN = Window(0, np.full(4, 9, np.int32), np.zeros(4, np.int32), _PAIR, _PAIR + 2, _PAIR, _PAIR, 0 * _PAIR)

@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import shutil
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ import torch
 from dure_core.errors import DureError, explained
 from dure_core.evaluation.threshold import calibrate
 from dure_core.hardware import choose_device, out_of_memory
-from dure_core.model import saved, vocabulary
+from dure_core.model import saved
 from dure_core.progress import Progress
 from dure_core.training import loop
 from dure_core.training.checkpoints import Checkpoints
@@ -39,9 +38,8 @@ def work(assignment: Assignment, rank: int, device: torch.device, progress: Prog
     with checkpoints.scratch(rank, "model") as out:
         loop.run(job, out, checkpoints, device, progress)
         if rank == 0:
-            for name in (vocabulary.FILE, saved.SCHEMA):
-                shutil.copyfile(job.lexicon / name, out / name)
-            saved.save_calibration(out, calibrate(saved.Model.load(out, str(device)), assignment.dev))
+            saved.copy_lexicon(job.lexicon, out)
+            saved.save_calibration(out, *calibrate(saved.Model.load(out, str(device)), assignment.dev))
             checkpoints.store.keep(out, checkpoints.result.name)
 
 

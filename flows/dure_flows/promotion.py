@@ -28,7 +28,14 @@ def check_relations(version: registry.Version, relations: Collection[str]) -> li
 
 
 def promote(
-    name: str, number: int, stage: str, *, force: bool = False, test: Sequence[Path] = (), protect: Collection[str] = ()
+    name: str,
+    number: int,
+    stage: str,
+    *,
+    force: bool = False,
+    test: Sequence[Path] = (),
+    protect: Collection[str] = (),
+    format: str | None = None,
 ) -> Change | None:
     """None if the version is there already. It is held against the stage's version, or else against production."""
     history, version = History(name), registry.version(name, number)
@@ -41,7 +48,7 @@ def promote(
             return None
         rival = current or holder(changes, PRODUCTION) or number
         if rival not in verdicts:
-            verdicts[rival] = _objections(registry.version(name, rival), version, test, protect, force)
+            verdicts[rival] = _objections(registry.version(name, rival), version, test, format, protect, force)
             continue  # that took a while, in which the stage may have changed hands
         if verdicts[rival] and not force:
             lines = [f"Version {number} is not promoted to {stage}, as it is worse than version {rival}:"]
@@ -71,11 +78,16 @@ def rollback(name: str, stage: str) -> Change:
 
 
 def _objections(
-    rival: registry.Version, version: registry.Version, test: Sequence[Path], protect: Collection[str], force: bool
+    rival: registry.Version,
+    version: registry.Version,
+    test: Sequence[Path],
+    format: str | None,
+    protect: Collection[str],
+    force: bool,
 ) -> list[str]:
     try:
         protected = [*stages.protected(version.name), *protect]
-        comparison = compare(storage.step_store(), candidate(rival), candidate(version), test, protected)
+        comparison = compare(storage.step_store(), candidate(rival), candidate(version), test, protected, format=format)
     except Incomparable as error:
         if force:
             return [f"not compared: {error}"]

@@ -24,17 +24,23 @@ def is_row(record: Any) -> bool:
 
 
 def parse(record: Any, notice: Callable[[str], None]) -> Document:
-    """The text is the tokens joined by spaces, and entity number n gets the id `en`."""
+    """The text is the tokens joined by spaces, and entity number n gets the id `en`.
+
+    Where `sent_id` is null, positions count the characters of the tokens joined by nothing, or else by spaces.
+    """
     sentences = required(record, "sents", list)
     if not all(type(s) is list and set(map(type, s)) <= {str} for s in sentences):
         raise Malformed('"sents" must be a list of lists of strings')
     tokens = [token for sentence in sentences for token in sentence]
-    text = " ".join(tokens)
-    starts = list(accumulate((len(token) + 1 for token in tokens), initial=0))
+    vertices, labels = optional(record, "vertexSet", list), optional(record, "labels", list)
+    loose = [m for parts in vertices or () if type(parts) is list for m in parts if optional(m, "sent_id", int) is None]
+    gap = _gap(tokens, loose) if loose else " "
+    text = gap.join(tokens)
+    starts = list(accumulate((len(token) + len(gap) for token in tokens), initial=0))
     firsts = list(accumulate(map(len, sentences), initial=0))
 
     def span(sentence: int, first: int, last: int) -> Span:
-        return starts[firsts[sentence] + first], starts[firsts[sentence] + last] - 1
+        return starts[firsts[sentence] + first], starts[firsts[sentence] + last] - len(gap)
 
     def exists(sentence: object) -> bool:
         return type(sentence) is int and 0 <= sentence < len(sentences) and bool(sentences[sentence])
@@ -44,7 +50,10 @@ def parse(record: Any, notice: Callable[[str], None]) -> Document:
             raise Malformed(f'entity {number} of "vertexSet" must be a list of mentions')
         mentions: dict[tuple[Span, str | None], Mention] = {}
         for part in parts:
-            sentence, position = required(part, "sent_id", int), required(part, "pos", list)
+            sentence, position = optional(part, "sent_id", int), required(part, "pos", list)
+            if sentence is None:
+                mentions[(position[0], position[1]), None] = Mention(*position)
+                continue
             if not (
                 exists(sentence)
                 and list(map(type, position)) == [int, int]
@@ -55,7 +64,10 @@ def parse(record: Any, notice: Callable[[str], None]) -> Document:
                 notice("empty mentions, left out")
                 continue
             (start, end), name = span(sentence, *position), optional(part, "name", str)
-            mentions[(start, end), name] = Mention(start, end, name=None if name == text[start:end] else name)
+            differs = name is not None and name != text[start:end]
+            if differs and "".join(str(name).split()) != "".join(text[start:end].split()):
+                notice("mentions whose name differs from their tokens, which win")
+            mentions[(start, end), name] = Mention(start, end, name=name if differs else None)
         types = Counter(required(part, "type", str) for part in parts)
         return Entity(f"e{number}", max(types, key=types.__getitem__, default=""), list(mentions.values()))
 
@@ -68,8 +80,7 @@ def parse(record: Any, notice: Callable[[str], None]) -> Document:
         kind, source = required(label, "r", str), read_source(label, "labelled_by")
         return Relation(f"e{head}", f"e{tail}", kind, source, optional(label, "score", float), evidence or None)
 
-    vertices, labels = optional(record, "vertexSet", list), optional(record, "labels", list)
-    return Document(
+    document = Document(
         required(record, "title", str),
         text,
         None if vertices is None else [entity(*numbered) for numbered in enumerate(vertices)],
@@ -78,6 +89,33 @@ def parse(record: Any, notice: Callable[[str], None]) -> Document:
         {key: value for key, value in record.items() if key not in _KEYS} or None,
         read_source(record, "labelled_by"),
     )
+    if empty := {
+        e.id for e, parts in zip(document.entities or (), vertices or (), strict=True) if parts and not e.mentions
+    }:
+        document.entities = [e for e in document.entities or () if e.id not in empty]
+        kept = [r for r in document.relations or () if empty.isdisjoint((r.head, r.tail))]
+        for _ in range(len(document.relations or ()) - len(kept)):
+            notice("triples of entities whose only mentions are empty, left out")
+        document.relations = document.relations and kept
+    return document
+
+
+def _gap(tokens: list[str], mentions: list[Any]) -> str:
+    """What to join tokens with so that each mention's characters spell its name."""
+
+    def faults(text: str) -> Iterator[str]:
+        for mention in mentions:
+            position, name = required(mention, "pos", list), required(mention, "name", str)
+            if list(map(type, position)) != [int, int]:
+                raise Malformed(f'"pos" must be a start and an end, not {position}')
+            if name != (own := text[position[0] : position[1]]):
+                yield f"the mention at {position} says {name!r} but covers {own!r}; mend the offsets"
+
+    found = {gap: list(faults(gap.join(tokens))) for gap in ("", " ")}
+    gap = min(found, key=lambda gap: len(found[gap]))
+    if found[gap]:
+        raise Malformed(*found[gap])
+    return gap
 
 
 def to_record(document: Document, notice: Callable[[str], None]) -> dict[str, Any]:

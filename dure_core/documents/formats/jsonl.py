@@ -1,10 +1,12 @@
 """DuRE's own format: one JSON object a document."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from typing import Any
 
 from dure_core.documents.document import Document, Entity, Mention, Relation
 from dure_core.documents.formats.records import Malformed, optional, read_source, required
+from dure_core.documents.offsets import covered
 from dure_core.documents.sentences import Span
 
 VERSION = 1
@@ -14,28 +16,33 @@ _MENTION_KEYS = {"start", "end", "fragments", "name", "text"}
 _RELATION_KEYS = {"head", "tail", "type", "source", "score", "evidence"}
 
 
-def parse(record: Any, notice: Callable[[str], None]) -> Document:
+def parse(record: Any, name: str, notice: Callable[[str], None]) -> Document:
     def known(part: Any, keys: set[str]) -> Any:
-        if isinstance(part, dict):
+        if isinstance(part, dict) and not keys.issuperset(part):
             for key in sorted(part.keys() - keys):
                 notice(f'values of the unknown key "{key}", ignored (a document\'s "meta" is kept)')
         return part
 
     def mention(part: Any) -> Mention:
+        if type(part) is dict and len(part) == 2 and type(part.get("start")) is type(part.get("end")) is int:
+            return Mention(part["start"], part["end"])
+        known(part, _MENTION_KEYS)
         start, end = required(part, "start", int), required(part, "end", int)
         found = Mention(start, end, _spans(part, "fragments", text), optional(part, "name", str))
         stated = optional(part, "text", str)
-        if stated is not None and not found.fragments and stated != text[start:end]:
-            raise Malformed(f"the mention at {start} to {end} says {stated!r} but covers {text[start:end]!r}")
+        spans = found.fragments or [(start, end)]
+        if stated is not None and stated not in (text[start:end], covered(text, spans)):
+            cause = f"the mention at {start} to {end} says {stated!r} but covers {covered(text, spans)!r}"
+            shifted.append(f"{cause}; mend the offsets, which count code points")
         return found
 
     def entity(part: Any) -> Entity:
-        mentions = [mention(known(m, _MENTION_KEYS)) for m in optional(part, "mentions", list) or ()]
+        mentions = list(map(mention, optional(part, "mentions", list) or ()))
         names = optional(part, "kb_id", str), optional(part, "name", str)
         return Entity(required(part, "id", str), required(part, "type", str).strip(), mentions, *names)
 
     def relation(part: Any) -> Relation:
-        head, tail, kind = (required(part, key, str) for key in ("head", "tail", "type"))
+        head, tail, kind = required(part, "head", str), required(part, "tail", str), required(part, "type", str)
         score, evidence = optional(part, "score", float), _spans(part, "evidence", text)
         return Relation(head, tail, kind.strip(), read_source(part, "source"), score, evidence)
 
@@ -43,8 +50,9 @@ def parse(record: Any, notice: Callable[[str], None]) -> Document:
         raise Malformed(f"its format version is {record['version']}, and this DuRE reads {VERSION}; upgrade")
     text = required(known(record, _DOCUMENT_KEYS), "text", str)
     entities, relations = optional(record, "entities", list), optional(record, "relations", list)
-    return Document(
-        required(record, "id", str),
+    shifted: list[str] = []
+    document = Document(
+        optional(record, "id", str) or name,
         text,
         None if entities is None else [entity(known(part, _ENTITY_KEYS)) for part in entities],
         None if relations is None else [relation(known(part, _RELATION_KEYS)) for part in relations],
@@ -52,15 +60,19 @@ def parse(record: Any, notice: Callable[[str], None]) -> Document:
         record.get("meta"),
         read_source(record, "source"),
     )
+    if shifted:
+        raise Malformed(*shifted)
+    return document
 
 
 def _spans(part: Any, key: str, text: str) -> list[Span] | None:
     given = optional(part, key, list)
     if given is None:
         return None
-    named = [dict(zip(("start", "end"), s, strict=False)) if isinstance(s, list) else s for s in given]
-    spans = [(required(span, "start", int), required(span, "end", int)) for span in named]
-    for start, end in spans:
+    spans = []
+    for span in given:
+        named = dict(zip(("start", "end"), span, strict=False)) if type(span) is list else span
+        spans.append((start := required(named, "start", int), end := required(named, "end", int)))
         if not 0 <= start <= end <= len(text):
             raise Malformed(f'"{key}" has a span {start} to {end}, outside the {len(text)} characters of text')
     return spans
@@ -82,8 +94,12 @@ def to_record(document: Document) -> dict[str, Any]:
 
     def relation(r: Relation) -> dict[str, Any]:
         ends = {"head": r.head, "tail": r.tail, "type": r.type}
-        return ends | present(source=source(r.source), score=r.score, evidence=spans(r.evidence))
+        evidence = spans(r.evidence)
+        for span in (pages and evidence) or ():
+            span["page"] = 1 + bisect_left(pages, span["start"])
+        return ends | present(source=source(r.source), score=r.score, evidence=evidence)
 
+    pages = document.page_ends()
     return present(
         id=document.id,
         source=source(document.source),

@@ -16,11 +16,16 @@ class _Predictor:
     def __init__(self, extractor: Extractor) -> None:
         self._extractor = extractor
 
-    def predict(self, documents: Iterable[Mapping[str, Any]] | pd.DataFrame) -> list[dict[str, Any]]:
+    def predict(self, documents: Iterable[Mapping[str, Any] | str] | pd.DataFrame) -> list[dict[str, Any]]:
         if isinstance(documents, pd.DataFrame):
             documents = [row.dropna().to_dict() for _, row in documents.iterrows()]
         # MLflow's server turns each value of "inputs" into an array.
-        records = ({k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in d.items()} for d in documents)
+        records = (
+            {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in d.items()}
+            if isinstance(d, Mapping)
+            else str(d)
+            for d in documents
+        )
         try:
             return list(map(to_record, self._extractor.stream(records)))
         except DureError as error:

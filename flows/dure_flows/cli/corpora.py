@@ -3,13 +3,19 @@
 import json
 import sys
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from dure_core.documents.corpus import read_documents, write_documents
+from dure_core.documents.corpus import read_documents, scan, separate
+from dure_core.documents.profile import LEAST_TO_LEARN, LEAST_TO_MEASURE, Profile
 from dure_core.documents.schema import Schema
+from dure_core.documents.writing import write_documents
 from dure_core.errors import DureError, Findings
 from dure_core.evaluation import metrics, predictions
+from dure_core.graph.nodes import Naming, read_aliases
 from dure_flows.adapters import console, storage
+from dure_flows.adapters.processes import collect_rarely
 
 _SCORES = {
     "precision": "Precision",
@@ -20,15 +26,24 @@ _SCORES = {
     "lt_f1": "Long-tail F1",
     "intra_f1": "Intra F1",
     "inter_f1": "Inter F1",
+    "evidence_f1": "Evidence F1",
 }
+_END_TO_END = {"f1": "F1", "strict_f1": "Strict F1", "mention_f1": "Mention F1", "entity_f1": "Entity F1"}
 
 
 def percent(share: float) -> str:
     return f"{100 * share:.2f}"
 
 
-def print_scores(scores: dict[str, float]) -> None:
-    console.print_table(list(_SCORES.values()), [[percent(scores[key]) for key in _SCORES]])
+def print_scores(scores: dict[str, Any]) -> None:
+    def table(titles: dict[str, str], own: dict[str, float]) -> None:
+        shown = [key for key in titles if key in own]
+        console.print_table([titles[key] for key in shown], [[percent(own[key]) for key in shown]])
+
+    table(_SCORES, scores)
+    if raw := scores.get("raw") or (scores["end_to_end"] and scores):
+        print("End to end, with the entities that the model found:")
+        table(_END_TO_END, raw)
 
 
 def inputs_apart_from(address: str, corpus: list[str]) -> list[Path]:
@@ -39,38 +54,65 @@ def inputs_apart_from(address: str, corpus: list[str]) -> list[Path]:
     return files
 
 
+def naming(options: Namespace) -> Naming:
+    return Naming(read_aliases(storage.local(options.aliases)) if options.aliases else {}, options.person_types)
+
+
 def validate(options: Namespace) -> None:
     from dure_flows.adapters.expectations.validator import Validator
 
-    validator, findings, total = Validator(options.schema and Schema.load(storage.local(options.schema))), Findings(), 0
+    collect_rarely()
+    validator, findings = Validator(options.schema and Schema.load(storage.local(options.schema))), Findings()
+    profile, given, total = Profile(findings), {}, 0
     for corpus in options.corpora:
-        faults = findings.fault_count
         try:
-            total += (count := validator.check(storage.local(corpus), findings))
-            if not count and faults == findings.fault_count:
-                findings.fault(corpus, "it holds no documents")
+            given[corpus] = storage.corpus(corpus)
         except DureError as error:
             findings.fault(corpus, str(error).removeprefix(f"{corpus}: "))
+    for corpus, files in separate(given).items():
+        faults, documents = findings.fault_count, scan(files, findings, format=options.input_format)
+        total += (count := validator.check(profile.watching(corpus, documents), findings))
+        if not count and faults == findings.fault_count:
+            findings.fault(corpus, "it holds no documents")
     if options.json:
         counts = {"usable": not findings.fault_count, "documents": total, "fault_count": findings.fault_count}
         lists = {key: list(map(console.as_given, getattr(findings, key))) for key in ("faults", "notices")}
-        print(json.dumps(counts | lists))
+        print(json.dumps(counts | lists | {"profile": profile.to_record()}))
         sys.exit(1 if findings.fault_count else 0)
+    _print_profile(profile.to_record())
     for notice in findings.notices:
         console.notice(notice)
     findings.raise_faults()
-    print(f"Usable: {total} documents.")
+    kinds = {"labelled": "labelled", "unlabelled": "with entities alone", "raw": "raw text"}
+    print(f"Usable: {total} documents ({', '.join(f'{profile.documents[k]} {name}' for k, name in kinds.items())}).")
+
+
+def _print_profile(profile: dict[str, Any]) -> None:
+    verdicts = dict.fromkeys(profile["too_rare_to_measure"], f"too rare to measure (under {LEAST_TO_MEASURE})")
+    verdicts |= dict.fromkeys(profile["too_rare_to_learn"], f"too rare to learn (under {LEAST_TO_LEARN})")
+    if profile["entity_types"]:
+        console.print_table(["Entity type", "Entities"], profile["entity_types"].items())
+    if relations := profile["relations"]:
+        console.print_table(
+            ["Relation", "Triples", ""], ((*row, verdicts.get(row[0], "")) for row in relations.items())
+        )
 
 
 def convert(options: Namespace) -> None:
+    documents = read_documents(inputs_apart_from(options.out, options.corpus), options.input_format)
+    if options.raw:
+        documents = (replace(document, entities=None, relations=None, source="human") for document in documents)
     with storage.output(options.out) as out:
-        write_documents(read_documents(inputs_apart_from(options.out, options.corpus)), out, options.format)
+        write_documents(documents, out, options.format, naming(options))
     console.say(f"Wrote {options.out}")
 
 
 def evaluate(options: Namespace) -> None:
-    training = metrics.TrainingFacts.of(read_documents(storage.corpus(options.train))) if options.train else None
-    matched = predictions.match(storage.local(options.gold), storage.local(options.predictions))
+    format, schema = options.input_format, options.schema and Schema.load(storage.local(options.schema))
+    training = (
+        metrics.TrainingFacts.of(read_documents(storage.corpus(options.train), format)) if options.train else None
+    )
+    matched = predictions.match(storage.corpus(options.gold), storage.local(options.predictions), format, schema)
     scores = metrics.evaluate(matched, training, options.frequent)
     if training is None:
         console.notice("without --train, Ign F1 equals F1")

@@ -9,10 +9,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from dure_core.documents.recognition import INPUT_FORMATS
+from dure_core.documents.writing import OUTPUT_FORMATS
 from dure_core.errors import DureError, explained
 
-_CORPUS = "a file, folder, glob or s3:// prefix of DocRED JSON or JSON Lines, gzipped or not"
+_CORPUS = "a file, folder, glob or s3:// prefix of documents in any known format, gzipped or not"
 _MODEL = "a folder, an s3:// address, models:/NAME/VERSION or models:/NAME@STAGE"
+_RESUMING = ("training", "extraction")
 
 
 def _names(text: str) -> list[str]:
@@ -57,10 +60,25 @@ def _parser() -> argparse.ArgumentParser:
             help="the relations outside the long tail (default: the training set's ten commonest)",
         )
 
-    def output(sub: argparse.ArgumentParser, docred: str) -> None:
-        sub.add_argument("corpus", metavar="CORPUS", nargs="+", help=_CORPUS)
-        sub.add_argument("--out", metavar="FILE", required=True)
-        sub.add_argument("--format", choices=("jsonl", "docred"), default="jsonl", help=f"docred: {docred}")
+    def input_format(sub: argparse.ArgumentParser) -> None:
+        summary = f"one of {', '.join(INPUT_FORMATS)} (default: told from each file's content)"
+        sub.add_argument("--input-format", metavar="FORMAT", choices=INPUT_FORMATS, help=summary)
+
+    def output(sub: argparse.ArgumentParser, required: bool) -> None:
+        sub.add_argument("corpus", metavar="CORPUS", nargs="+" if required else "*", help=_CORPUS)
+        input_format(sub)
+        sub.add_argument("--raw", action="store_true", help="take only the texts, without their entities")
+        sub.add_argument("--out", metavar="FILE", required=required, help="a folder, for neo4j")
+        summary = f"one of {', '.join(OUTPUT_FORMATS)} (default: by a .csv, .parquet, .ttl or .nt name, else jsonl)"
+        sub.add_argument("--format", metavar="FORMAT", choices=OUTPUT_FORMATS, help=summary)
+        sub.add_argument("--aliases", metavar="FILE", help="a table of `alias` and `id`, for a graph's nodes")
+        summary = "more entity types whose bare surnames must not merge in a graph"
+        sub.add_argument("--person-types", metavar="T,T,...", type=_names, default=[], help=summary)
+
+    def trade(sub: argparse.ArgumentParser) -> None:
+        summary = "keep the triples with at least this score (default: those that give the best F1 on dev)"
+        sub.add_argument("--min-score", metavar="P", type=float, help=summary)
+        sub.add_argument("--min-precision", metavar="P", type=float, help="keep as many as reach this precision on dev")
 
     def model(sub: argparse.ArgumentParser) -> None:
         sub.add_argument("model", metavar="MODEL", help=_MODEL)
@@ -69,16 +87,18 @@ def _parser() -> argparse.ArgumentParser:
     sub = command("demo", "training", "train on an example corpus and show extracted triples")
     sub.add_argument("--out", metavar="DIR", default="dure-demo", help="default: dure-demo")
 
-    sub = command("validate", "corpora", "check corpora; exit 0 when usable, 1 when not")
+    sub = command("validate", "corpora", "check and profile corpora; exit 0 when usable, 1 when not")
     sub.add_argument("corpora", metavar="CORPUS", nargs="+", help=_CORPUS)
+    input_format(sub)
     schema(sub)
     sub.add_argument("--json", action="store_true", help="print one JSON object")
 
     sub = command("train", "training", "train an extractor; run it again to resume")
     corpus(sub, "--labelled", _CORPUS, required=True)
     corpus(sub, "--dev", "tunes the threshold and picks the round (default: split off the labelled corpus)")
-    corpus(sub, "--unlabelled", "documents with entities, for the rounds to label")
+    corpus(sub, "--unlabelled", "texts, with or without entities, for the rounds to label")
     corpus(sub, "--test", "the promotion set (default: split off from 500 labelled documents on)")
+    input_format(sub)
     schema(sub)
     frequent(sub)
     sub.add_argument("--preset", help="cpu, base or paper (default: base with a GPU, cpu without)")
@@ -88,18 +108,22 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--name", default="dure", help="the MLflow experiment and registered model (default: dure)")
     sub.add_argument("--out", metavar="DIR", required=True, help="DIR/model is the chosen model")
 
-    sub = command("extract", "models", "find the relations in documents")
+    sub = command("extract", "extraction", "find the entities and relations in documents")
     model(sub)
-    output(sub, "leaderboard rows")
+    output(sub, required=False)
+    sub.add_argument("--text", action="append", default=[], help="a text in place of CORPUS; its triples are printed")
+    trade(sub)
 
     sub = command("evaluate", "corpora", "score predictions against gold documents")
-    sub.add_argument("gold", metavar="GOLD", help=_CORPUS)
+    sub.add_argument("gold", metavar="GOLD", nargs="+", help=_CORPUS)
     sub.add_argument("predictions", metavar="PREDICTIONS", help="what `dure extract` wrote")
     corpus(sub, "--train", "the training set, for Ign F1 and the frequent relations")
+    input_format(sub)
+    sub.add_argument("--schema", metavar="FILE", help="adds to GOLD the triples that its symmetry and inverses imply")
     frequent(sub)
     sub.add_argument("--json", action="store_true", help="print one JSON object")
 
-    output(command("convert", "corpora", "write a corpus in another format"), "DocRED documents")
+    output(command("convert", "corpora", "write a corpus in another format"), required=True)
 
     sub = command("generate", "models", "write texts that express a triple")
     model(sub)
@@ -110,6 +134,7 @@ def _parser() -> argparse.ArgumentParser:
 
     def evidence(sub: argparse.ArgumentParser) -> None:
         corpus(sub, "--test", "the documents to compare on (default: the newer model's promotion set)")
+        input_format(sub)
         sub.add_argument(
             "--protect", metavar="R,R,...", type=_names, default=[], help="relations that must not get worse"
         )
@@ -152,6 +177,7 @@ def _parser() -> argparse.ArgumentParser:
 
     sub = command("serve", "serving", "extract over HTTP; off loopback, DURE_TOKEN must hold a token")
     model(sub)
+    trade(sub)
     sub.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1")
     sub.add_argument("--port", type=int, default=8000, help="default: 8000; 0 is any free one")
     sub.add_argument("--max-megabytes", type=_at_least(0.001), default=16, help="of a request (default: 16)")
@@ -182,7 +208,11 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    options = _parser().parse_args(arguments)
+    options, rest = (parser := _parser()).parse_known_args(arguments)
+    if options.function == "extract" and not any(word.startswith("-") for word in rest):
+        options.corpus += rest  # argparse closes an optional list of arguments at the first option
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     from dure_flows.adapters import console
 
     console.show_library_notices()
@@ -196,5 +226,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         console.say(f"Error: {error}")
         sys.exit(1)
     except KeyboardInterrupt:
-        console.say("Stopped." + " Run the same command again to resume." * (options.module == "training"))
+        console.say("Stopped." + " Run the same command again to resume." * (options.module in _RESUMING))
         sys.exit(130)

@@ -48,7 +48,9 @@ def compare(options: Namespace) -> None:
     protected = list(options.protect)
     if b.label.startswith("models:/"):
         protected += stages.protected(b.label.split("/")[1])
-    result = comparison.compare(storage.step_store(), a, b, storage.corpus(options.test), protected, options.frequent)
+    result = comparison.compare(
+        storage.step_store(), a, b, storage.corpus(options.test), protected, options.frequent, options.input_format
+    )
     for notice in result.notices:
         console.notice(notice)
     if options.json:
@@ -69,7 +71,7 @@ def promote(options: Namespace) -> None:
     from dure_flows import promotion
 
     how = {"force": options.force, "test": storage.corpus(options.test), "protect": options.protect}
-    change = promotion.promote(options.name, options.version, options.to, **how)
+    change = promotion.promote(options.name, options.version, options.to, format=options.input_format, **how)
     if change and change.note:
         console.notice(f"forced, although: {change.note}")
     replaced = f", in place of version {change.previous}" if change and change.previous else ""

@@ -6,10 +6,12 @@ import os
 import socket
 import threading
 from argparse import Namespace
+from functools import partial
 
 import uvicorn
 
 from dure_core.errors import DureError
+from dure_core.extractor import Extractor
 from dure_flows.adapters import console, storage
 from dure_flows.adapters.processes import collect_rarely
 from dure_flows.serving.app import Limits, Service
@@ -23,19 +25,21 @@ def serve(options: Namespace) -> None:
     token = os.environ.get("DURE_TOKEN", "").strip()
     if token and len(token) < _LEAST_TOKEN:
         raise DureError(f"DURE_TOKEN must have at least {_LEAST_TOKEN} characters.")
+    wishes = {key: getattr(options, key) for key in ("device", "min_score", "min_precision")}
+    load = partial(Extractor.load, **wishes)
     with _listening(options.host, options.port, bool(token)) as listener:
         if options.model.startswith("models:/"):
             from dure_flows.serving import following
 
-            served = following.load_registered(options.model, options.device)
+            served = following.load_registered(options.model, load)
         else:
-            served = Served.load(options.model, storage.local(options.model), options.device)
+            served = Served.load(options.model, storage.local(options.model), load)
         host, port = listener.getsockname()[:2]
         host = f"[{host}]" if ":" in host else host
         limits = Limits(options.max_megabytes, options.max_documents, options.queue)
         service = Service(served, limits, token, ["localhost", host, options.host])
         if options.model.startswith("models:/") and "@" in options.model:
-            arguments = options.model, service.batcher, options.device, options.poll
+            arguments = options.model, service.batcher, load, options.poll
             threading.Thread(target=following.follow, args=arguments, daemon=True).start()
         logging.getLogger("dure_core").setLevel(logging.ERROR)  # notices would name clients' documents in the log
         print(f"http://{host}:{port}", flush=True)

@@ -20,6 +20,7 @@ from dure_core.settings import Settings
 from dure_flows.adapters import console, storage
 from dure_flows.adapters.devices import has_gpus
 from dure_flows.cli.corpora import percent, print_scores
+from dure_flows.cli.extraction import print_triples
 from dure_flows.cli.models import find_model
 from dure_flows.configuration import checked_name, read_config, settings_of
 from dure_flows.flows.server import orchestration
@@ -32,6 +33,7 @@ def train(options: Namespace) -> None:
     files = (storage.corpus(getattr(options, role)) for role in ("labelled", "dev", "unlabelled", "test"))
     labelled, dev, unlabelled, test = files
     sources = Sources(labelled, dev, unlabelled, test, options.schema and storage.local(options.schema))
+    sources = replace(sources, format=options.input_format)
     _run(sources, settings, options.frequent, name, options.out, options.start)
     _say_next(options.out, "CORPUS")
 
@@ -45,11 +47,8 @@ def demo(options: Namespace) -> None:
     _run(Sources([labelled], [dev], [unlabelled], [], None), settings, None, "dure-demo", options.out)
     _say_next(options.out, str(new))
     print("\nTriples extracted from documents that the model has not seen:")
-    for document in Extractor.load((storage.place(options.out) / MODEL).local()).extract(read_documents(new)):
-        names = {entity.id: entity.name for entity in document.entities or ()}
-        print(f"\n{document.text}")
-        rows = [(names[r.head], r.type, names[r.tail], f"{r.score:.2f}") for r in document.relations or ()]
-        console.print_table(["Head", "Relation", "Tail", "Score"], rows)
+    extractor = Extractor.load((storage.place(options.out) / MODEL).local())
+    print_triples(extractor.extract(read_documents(new)), extractor.schema)
 
 
 def _settings(preset: str | None, config: str | None, assignments: Sequence[str]) -> Settings:

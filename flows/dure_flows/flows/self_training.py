@@ -1,14 +1,16 @@
 """Dual self-training: Algorithm 1 of Feng and Lakshmanan, from corpora to a registered model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from prefect import flow
 
 from dure_core.documents.schema import Schema
+from dure_core.errors import DureError
 from dure_core.files import read_json
+from dure_core.model.pretrained import suited
 from dure_core.selftrain import corpora, fitting, holdout, result
 from dure_core.selftrain.requests import request_shards
 from dure_core.selftrain.result import Round
@@ -39,7 +41,7 @@ class Order:
 
 
 def run(order: Order) -> dict[str, Any]:
-    return workers().run(dual_self_training, order)
+    return workers().run(dual_self_training, replace(order, settings=suited(order.settings)))
 
 
 @flow(validate_parameters=False, persist_result=False)
@@ -75,6 +77,9 @@ class _Training:
             validated = tasks.validate(store, order.sources)
             self._corpora = tasks.prepare(store, order.sources, order.settings.data)
             self._train, self._dev = self._corpora / corpora.TRAIN, self._corpora / holdout.DEV
+            raw = any(map(corpora.is_raw, corpora.unlabelled_shards(self._corpora)))
+            if raw and order.settings.rounds.rounds and not model.finder:
+                raise DureError("Some unlabelled documents have no entities, so they need finder=true.")
             lexicon = tasks.lexicon(store, model, self._corpora / corpora.SCHEMA)
             labelled = tasks.tokenise(store, lexicon, self._train, model.window)
             self.base = tasks.base_job(store, lexicon, labelled, order.settings, order.start)
@@ -119,7 +124,9 @@ class _Training:
     def evaluate(self, number: int, model: Path, labels: tuple[Path, ...] = (), texts: tuple[Path, ...] = ()) -> Round:
         review = tasks.review_texts(self._store, texts, self._settings.rounds.fluency_model) if texts else None
         done = Round(number, model, self._score(model, self._dev), labels, texts, review)
-        console.say(f"Round {number}: dev F1 {100 * done.dev_f1():.2f}")
+        scores = read_json(done.dev)
+        raw = f", from raw text {100 * scores['raw']['f1']:.2f}" if "raw" in scores else ""
+        console.say(f"Round {number}: dev F1 {100 * scores['f1']:.2f}{raw}")
         return done
 
     def package(self, rounds: list[Round]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Prefect tasks: thin calls of steps, from paths to paths. The steps do their own caching."""
 
+import logging
 from pathlib import Path
 
 from prefect import task
@@ -8,7 +9,7 @@ from prefect.cache_policies import NO_CACHE
 from dure_core.documents.corpus import scan
 from dure_core.documents.schema import Schema
 from dure_core.errors import Findings
-from dure_core.files import write_json
+from dure_core.files import read_json, write_json
 from dure_core.selftrain import corpora, extraction, fitting, pseudo_labels, pseudo_text, requests, result, tokenising
 from dure_core.settings import Settings
 from dure_core.steps import step
@@ -20,15 +21,15 @@ from dure_flows.flows.workers import on_device, workers
 uncached = task(cache_policy=NO_CACHE, persist_result=False)
 
 
-@step(version=1)
+@step(version=2)
 def validated(out: Path, sources: corpora.Sources) -> None:
     from dure_flows.adapters.expectations.validator import Validator  # workers never need its seconds of imports
 
-    schema = Schema.load(sources.schema) if sources.schema else Schema.infer(scan(sources.labelled, Findings()))
+    schema = Schema.load(sources.schema) if sources.schema else Schema.infer(sources.read(sources.labelled))
     validator, findings = Validator(schema), Findings()
     for files in (sources.labelled, sources.dev, sources.test):
-        validator.check(files, findings)
-    validator.check(sources.unlabelled, findings, relations=False)
+        validator.check(scan(files, findings, format=sources.format), findings)
+    validator.check(scan(sources.unlabelled, findings, False, sources.format), findings)
     findings.raise_faults()
     write_json(out / tokenising.NOTICES, findings.notices)
 
@@ -50,7 +51,11 @@ def train(store: Store, job: Job, dev: Path, title: str) -> Path:
 
 
 def _pseudo_label(store: Store, model: Path, lexicon: Path, documents: Path, settings: Settings, device: str) -> Path:
-    shard = tokenising.tokenise(store, lexicon, documents, settings.model.window)
+    if corpora.is_raw(documents):
+        documents = pseudo_labels.find_entities(store, model, documents, device=device) / pseudo_labels.FOUND
+    shard = tokenising.tokenise(store, lexicon, documents, settings.model.window, False)
+    for notice in read_json(shard / tokenising.NOTICES):
+        logging.getLogger("dure_core").warning("%s", notice)
     return pseudo_labels.pseudo_label(store, model, shard, settings.rounds.label_softness, device=device)
 
 

@@ -83,9 +83,8 @@ class Config(Timing):
             k: list(map(resolved, getattr(config, k))) for k in ("inbox", "labelled", "dev", "test")
         }
         found["schema_file"] = config.schema_file and resolved(config.schema_file)
-        backbone = Path(base, str(config.settings.get("backbone")))
-        if backbone.is_dir():
-            found["settings"] = config.settings | {"backbone": str(backbone)}
+        folders = {key: Path(base, str(config.settings.get(key))) for key in ("backbone", "generator_backbone")}
+        found["settings"] = config.settings | {key: str(folder) for key, folder in folders.items() if folder.is_dir()}
         if config.extract:
             found["extract"] = config.extract.model_copy(update={"out": resolved(config.extract.out)})
         config = config.model_copy(update=found)
@@ -102,7 +101,7 @@ class Config(Timing):
     def _refuse_feedback(self, address: str) -> None:
         for written in [str(storage.state()), *([self.extract.out] if self.extract else [])]:
             for source in (*self.inbox, *self.labelled):
-                below = posixpath.relpath(written, source).split("/")
+                below = posixpath.relpath(f"/{written}", f"/{source}").split("/")  # s3:// is no relative path
                 if below == ["."] or not any(part.startswith(".") for part in below):
                     raise DureError(f"{address}: DuRE writes to {written}, so it cannot lie in the inbox {source}.")
 

@@ -9,12 +9,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from dure_core.documents.corpus import in_blocks, parse_record, tell_apart
+from dure_core.documents.corpus import in_blocks
 from dure_core.documents.document import Document
 from dure_core.documents.formats import jsonl
-from dure_core.documents.formats.records import Malformed, read_records, required
+from dure_core.documents.formats.records import Malformed, required
+from dure_core.documents.reading import read_records
 from dure_core.documents.schema import Schema
-from dure_core.errors import SHOWN_FAULTS, DureError, Findings
+from dure_core.documents.shapes import parse_record, tell_apart
+from dure_core.documents.standoff import Standoff
+from dure_core.errors import SHOWN_FAULTS, Findings
 from dure_core.files import create_text, json_line
 from dure_core.model.vocabulary import Vocabulary
 from dure_core.model.windows import MAX_ENTITIES, to_windows
@@ -44,6 +47,11 @@ class _Delivery:
     record: Any
     document: Document | None
     """None for a withdrawal."""
+
+
+def _is_foreign(text: str) -> bool:
+    """Whether enough of it lies outside ASCII that the tokenizer might not read it."""
+    return 5 * len(text.encode()) > 6 * len(text)
 
 
 class Gate:
@@ -82,7 +90,7 @@ class Gate:
 
     def _news(self, arrivals: Sequence[Arrival]) -> Iterator[tuple[_Delivery, dict[str, Any], str, str]]:
         """What a changed file still holds from before is not news, even if the corpus has moved on since."""
-        rows, files = list(self._corpus.rows(len(self._corpus))), {short_hash(a.address) for a in arrivals}
+        rows, files = list(self._corpus.rows(len(self._corpus))), {short_hash(a.source.place) for a in arrivals}
         current = {name: row.content for name, row in lasting.latest(rows).items()}
         last = {(row.file, row.id): row for row in rows if row.file in files}
         before = {(r.file, r.id, r.content) for r in rows if r.file in files and r.batch == last[r.file, r.id].batch}
@@ -106,54 +114,67 @@ class Gate:
             yield delivery, record, kind, content
 
     def _sound(self, arrivals: Sequence[Arrival]) -> Iterator[_Delivery]:
-        deliveries = (delivery for arrival in arrivals for delivery in self._read(arrival))
-        for block in in_blocks(deliveries, BLOCK_DOCUMENTS, lambda d: d.document.pages if d.document else 1):
-            self._validator.check_block([d.document for d in block if d.document], self.findings)
+        for block in in_blocks(self._read(arrivals), BLOCK_DOCUMENTS, lambda d: d.document.weight if d.document else 1):
+            documents = [d.document for d in block if d.document]
+            self._validator.check_block(documents, self.findings)
+            # Once in the corpus, a document that the model cannot read would stop every later training.
+            suspects = [
+                replace(d, relations=None)
+                for d in documents
+                if (len(d.entities or ()) > MAX_ENTITIES or _is_foreign(d.text))
+                and d.place not in self.findings.by_place
+            ]
+            to_windows(suspects, self._vocabulary, Schema([]), self._window, self._refuse)
             for delivery in block:
                 place = delivery.document.place if delivery.document else ""
-                if reasons := self.findings.by_place.pop(place, None) or self._too_dense(delivery.document):
+                if reasons := self.findings.by_place.pop(place, None):
                     self._set_aside(place, reasons, delivery.record)
                 else:
                     yield delivery
 
-    def _read(self, arrival: Arrival) -> Iterator[_Delivery]:
-        unreadable, titles = _Reasons(), Counter[str]()
-        for found_at, record in read_records(arrival.copy, unreadable):
-            origin = found_at.replace(str(arrival.copy), arrival.address)
+    def _refuse(self, document: Document, cause: str) -> None:
+        self.findings.fault(document.place, cause)
+
+    def _read(self, arrivals: Sequence[Arrival]) -> Iterator[_Delivery]:
+        unreadable, titles = _Reasons(), defaultdict[str, Counter[str]](Counter)
+        copies = {arrival.source.place: arrival for arrival in arrivals}
+        for found in read_records([arrival.source for arrival in arrivals], unreadable):
+            record, address = found.content, found.file
             returned = isinstance(record, dict) and record.keys() == {"place", "reasons", "record"}  # from quarantine
             if returned and (record := record["record"]) is None:
-                self.findings.notice(origin, "lines of a quarantine file that hold no record")
+                self.findings.notice(found.origin, "lines of a quarantine file that hold no record")
                 continue
+            found.content, kept = record, None if isinstance(record, Standoff) else record
             if isinstance(record, dict) and record.get("withdrawn") is True:
                 try:
-                    yield _Delivery(arrival.address, required(record, "id", str), record, None)
+                    yield _Delivery(address, required(record, "id", str), record, None)
                 except Malformed as error:
-                    self._set_aside(origin, [str(error)], record)
-            elif document := parse_record(record, origin, self.findings):
-                tell_apart(document, record, titles, self.findings)
+                    self._set_aside(found.origin, [str(error)], record)
+            elif document := parse_record(found, self.findings):
+                tell_apart(document, found, titles[address], self.findings)
                 if document.gold is None:
-                    self.findings.notice(
-                        document.place, "relations made by a model, ignored", len(document.relations or ())
-                    )
+                    ignored = len(document.relations or ())
+                    self.findings.notice(document.place, "relations made by a model, ignored", ignored)
                     document = replace(document, relations=None, source="human")
-                yield _Delivery(arrival.address, document.id, record, document)
+                yield _Delivery(address, document.id, kept or jsonl.to_record(document), document)
             else:
-                self._set_aside(*self.findings.by_place.popitem(), record)
-        if unreadable.by_place:  # what is not a record is kept as the file that it came in
-            kept = self._out / "unreadable" / f"{arrival.content}-{Path(arrival.address).name[-100:]}"
-            kept.parent.mkdir(exist_ok=True)
-            shutil.copyfile(arrival.copy, kept)
+                self._set_aside(*self.findings.by_place.popitem(), kept)
+                if kept is None:
+                    self._keep_file(copies[address])
+        for what, count in unreadable.counts.items():
+            self.findings.notice(unreadable.first_places[what], what, count)
         for place, reasons in unreadable.by_place.items():
-            self._set_aside(place.replace(str(arrival.copy), arrival.address), reasons, None)
+            self._set_aside(place, reasons, None)
+            parts = place.split(", ")
+            for address in copies.keys() & {", ".join(parts[: n + 1]) for n in range(len(parts))}:
+                self._keep_file(copies[address])
 
-    def _too_dense(self, document: Document | None) -> list[str]:
-        """Once in the corpus, such a document would stop every later training."""
-        if document and len(document.entities or ()) > MAX_ENTITIES:
-            try:
-                to_windows([document], self._vocabulary, Schema([]), self._window)
-            except DureError as error:
-                return [str(error).removeprefix(f"{document.place}: ")]
-        return []
+    def _keep_file(self, arrival: Arrival) -> None:
+        """What is not a JSON record is kept as the file that it came in."""
+        kept = self._out / "unreadable" / f"{arrival.content}-{Path(arrival.source.name).name[-100:]}"
+        if not kept.exists():
+            kept.parent.mkdir(exist_ok=True)
+            shutil.copyfile(arrival.source.path, kept)
 
     def _set_aside(self, place: str, reasons: list[str], record: Any) -> None:
         self.counts[QUARANTINED] += 1

@@ -6,9 +6,12 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from posixpath import dirname
 
-from dure_core.documents.corpus import JSON_NAME
-from dure_core.documents.formats.records import read_records
+from dure_core.documents.formats import brat
+from dure_core.documents.formats.json_files import read_json_records
+from dure_core.documents.recognition import TABLE_FORMATS, is_named_like_a_document, is_wanted, recognise
+from dure_core.documents.source import Source
 from dure_core.errors import DureError, Findings
 from dure_core.files import fingerprint
 from dure_flows.adapters import storage
@@ -17,12 +20,14 @@ from dure_flows.retraining.corpus import Ledger
 
 _THREADS = 16
 _WAITING = "files that are still being written, left for the next run"
+_SKIPPED = "files that are not documents, skipped"
+_JOINED, _ALONE = ("pubtator", *TABLE_FORMATS), (".json", ".jsonl", ".pdf", ".docx", ".html", ".ann")
 
 
 @dataclass(frozen=True)
 class Arrival:
-    address: str
-    copy: Path
+    source: Source
+    """A copy, under its address."""
     tag: str
     content: str
 
@@ -41,7 +46,7 @@ def collect(sources: Sequence[str], ledger: Ledger, settle: float, scratch: Path
     with ThreadPoolExecutor(_THREADS) as threads:
         steady = list(threads.map(_copied, entries, copies))
     for entry, copy, is_steady in zip(entries, copies, steady, strict=True):
-        address = str(entry.place)
+        address, source = str(entry.place), _source(entry, copy)
         if not is_steady:
             findings.notice(address, _WAITING)
             continue
@@ -52,16 +57,43 @@ def collect(sources: Sequence[str], ledger: Ledger, settle: float, scratch: Path
             if content in taken:  # and not only in this batch, which may yet be refused
                 ledger.files[address] = [entry.tag, content]
             copy.unlink()
-        elif isinstance(entry.place, Folder) and _is_cut_short(copy):
+        elif entry.name and not is_wanted(source):
+            findings.notice(address, _SKIPPED)
+            ledger.files[address] = [entry.tag, content]
+        elif isinstance(entry.place, Folder) and _is_cut_short(source):
             ledger.waiting.append(content)
             if content in suspects:
-                arrivals.append(Arrival(address, copy, entry.tag, content))
+                arrivals.append(Arrival(source, entry.tag, content))
             else:
                 findings.notice(address, _WAITING)
         else:
             known.add(content)
-            arrivals.append(Arrival(address, copy, entry.tag, content))
-    return arrivals
+            arrivals.append(Arrival(source, entry.tag, content))
+    return arrivals + _partners(arrivals, listed, scratch)
+
+
+def _source(entry: storage.Entry, copy: Path) -> Source:
+    return Source(copy, entry.name or PurePosixPath(str(entry.place)).name, str(entry.place))
+
+
+def _partners(arrivals: list[Arrival], listed: dict[str, storage.Entry], scratch: Path) -> list[Arrival]:
+    """The files that are read with these, new or not: brat's other half, and the texts and triples of one folder."""
+    wanted, folders = set[str](), set[str]()
+    for source in (arrival.source for arrival in arrivals):
+        if source.suffix in (".txt", ".ann"):
+            wanted |= {f"{source.place[:-4]}{suffix}" for suffix in (".txt", ".ann")}
+        if source.suffix == ".ann":
+            wanted.add(f"{dirname(source.place)}/{brat.CONFIGURATION}")
+        if recognise(source) in _JOINED:
+            folders.add(dirname(source.place))
+    partners, taken = [], {arrival.source.place for arrival in arrivals}
+    for number, (address, entry) in enumerate(listed.items()):
+        source = _source(entry, scratch / f"{number}.partner")
+        near = dirname(address) in folders and source.suffix not in _ALONE
+        asked = address not in taken and (address in wanted or near) and _copied(entry, source.path)
+        if asked and (address in wanted or recognise(source) in _JOINED):
+            partners.append(Arrival(source, entry.tag, fingerprint([source.path])))
+    return partners
 
 
 def _list(source: str, findings: Findings) -> list[storage.Entry]:
@@ -71,8 +103,8 @@ def _list(source: str, findings: Findings) -> list[storage.Entry]:
     for entry in place.files():
         if any(part.startswith(".") for part in PurePosixPath(entry.name).parts):
             continue
-        if entry.name and not JSON_NAME.search(entry.name):
-            findings.notice(str(entry.place), "files not named .json or .jsonl, skipped")
+        if entry.name and not is_named_like_a_document(entry.name):
+            findings.notice(str(entry.place), _SKIPPED)
         else:
             wanted.append(entry)
     return wanted
@@ -85,14 +117,16 @@ def _copied(entry: storage.Entry, copy: Path) -> bool:
     return not isinstance(entry.place, Folder) or [now.tag for now in entry.place.files()] == [entry.tag]
 
 
-def _is_cut_short(path: Path) -> bool:
+def _is_cut_short(source: Source) -> bool:
     """Whether the file ends in something unreadable, as it does when its writer has only paused."""
-    with path.open("rb") as stream:
+    if recognise(source) != "json":
+        return False
+    with source.path.open("rb") as stream:
         if stream.read(1) == b"{":
             stream.seek(-1, os.SEEK_END)
             if stream.read() == b"\n":  # whole lines, however bad the last one is
                 return False
     findings, before_the_end = Findings(), 0
-    for _ in read_records(path, findings):
+    for _ in read_json_records(source, findings):
         before_the_end = findings.fault_count
     return findings.fault_count > before_the_end

@@ -36,7 +36,7 @@ def take_in(config: Config) -> tuple[Corpus, str | None]:
                 refusal = admit(config, corpus, arrivals, key, Path(scratch), still_held)
             ledger.refusal = [key, refusal] if refusal else []
             if not refusal:
-                ledger.files |= {arrival.address: [arrival.tag, arrival.content] for arrival in arrivals}
+                ledger.files |= {arrival.source.place: [arrival.tag, arrival.content] for arrival in arrivals}
                 ledger.contents += [arrival.content for arrival in arrivals]
         if asdict(ledger) != before:
             still_held()

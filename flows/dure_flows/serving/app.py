@@ -67,7 +67,7 @@ class Service:
             responses={code: {"model": shapes.Problem, "description": text} for code, text in _PROBLEMS.items()},
         )
         async def extract(request: Request, credentials: bearer) -> Response:
-            """Find the relations between the given entities of each document."""
+            """Find each document's relations, and its entities unless they are given."""
             with self._counted():
                 self._admit(request, credentials)
                 documents = await asyncio.to_thread(self._documents, await self._body(request))
@@ -141,7 +141,7 @@ class Service:
             raise HTTPException(400, f"The body is not JSON: {error}") from None
         records = question.get("documents") if isinstance(question, dict) else None
         if not isinstance(records, list):
-            raise DureError('Send an object like {"documents": [{"id": ..., "text": ..., "entities": [...]}]}.')
+            raise DureError('Send an object like {"documents": [{"id": ..., "text": ...}]}.')
         if len(records) > self._limits.documents:
             raise HTTPException(413, f"A request may hold at most {self._limits.documents} documents.")
         findings = Findings()

@@ -14,6 +14,7 @@ from dure_core.extractor import Extractor
 
 _BATCH_PAGES = 256
 _LINGER = 0.1  # of the last batch's time
+Loader = Callable[[Path], Extractor]
 
 
 class Full(Exception):
@@ -26,10 +27,10 @@ class Served:
     extractor: Extractor
 
     @classmethod
-    def load(cls, name: str, folder: Path, device: str | None) -> Self:
+    def load(cls, name: str, folder: Path, load: Loader) -> Self:
         """In a thread that ends. One that lived on would keep its OpenMP team, and two teams slow each other."""
         with ThreadPoolExecutor(1) as thread:
-            return cls(name, thread.submit(Extractor.load, folder, device).result())
+            return cls(name, thread.submit(load, folder).result())
 
 
 @dataclass
@@ -49,7 +50,7 @@ class Batcher:
 
     def submit(self, documents: list[Document]) -> Future[tuple[str, list[Document]]]:
         """The model's name and its documents. An empty queue takes a request of any size."""
-        request = _Request(documents, sum(document.pages for document in documents))
+        request = _Request(documents, sum(document.weight for document in documents))
         with self._changed:
             if self._queue and self.waiting + request.pages > self._room:
                 raise Full

@@ -15,6 +15,10 @@ class Mention(Span):
     name: str | None = None
 
 
+class Evidence(Span):
+    page: int | None = Field(None, description="If form feeds end the text's pages.")
+
+
 class Entity(BaseModel):
     id: str
     type: str
@@ -29,24 +33,26 @@ class Relation(BaseModel):
     type: str
     source: str
     score: float = Field(description="A calibrated probability.")
-    evidence: list[Span]
+    evidence: list[Evidence]
 
 
 class Document(BaseModel):
-    id: str
+    id: str | None = Field(None, description="By default its number in the request.")
     text: str
-    entities: list[Entity]
+    entities: list[Entity] | None = Field(None, description="The model finds them when they are absent.")
     sentences: list[Span] | None = None
     meta: Any = None
 
 
 class Extracted(Document):
+    id: str
+    entities: list[Entity]
     source: str
     relations: list[Relation]
 
 
 class Question(BaseModel):
-    documents: list[Document]
+    documents: list[Document | str]
 
 
 class Answer(BaseModel):

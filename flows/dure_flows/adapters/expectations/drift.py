@@ -48,7 +48,7 @@ def _measures(documents: Sequence[Document], vocabulary: Vocabulary) -> dict[str
     tokens = [tokens for tokens, _ in vocabulary.split([document.text for document in documents])]
     return {
         _TYPES: [entity.type for document in documents for entity in document.entities or ()],
-        "entities a document": [len(document.entities or ()) for document in documents],
+        "entities a document": [len(d.entities) for d in documents if d.entities is not None],
         "length in characters": [len(document.text) for document in documents],
         _UNKNOWN: [round(100 * int((own == UNKNOWN).sum()) / max(1, len(own)), 1) for own in tokens],
     }
@@ -56,8 +56,10 @@ def _measures(documents: Sequence[Document], vocabulary: Vocabulary) -> dict[str
 
 def _expectations(training: dict[str, list[Any]]) -> Iterator[tuple[str, str, Any]]:
     for subject, values in training.items():
+        if not values:
+            continue
         if subject == _TYPES:
-            kinds = sorted(set(values)) or [""]  # an empty set is refused
+            kinds = sorted(set(values))
             among = expect.ExpectColumnValuesToBeInSet(column=subject, value_set=kinds, mostly=_MOSTLY_TYPES)
             yield subject, ", ".join(kinds), among
             continue

@@ -1,6 +1,6 @@
 """Great Expectations suites over a corpus's documents, entities, mentions and relations."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 from great_expectations import expectations as expect
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
-from dure_core.documents.corpus import Corpus, document_blocks, scan
+from dure_core.documents.corpus import document_blocks
 from dure_core.documents.document import CAUSES, Document
 from dure_core.documents.schema import Schema
 from dure_core.errors import Findings
@@ -34,18 +34,22 @@ class Validator:
         asset = context.data_sources.add_pandas("corpus").add_dataframe_asset("table")
         self._batches = asset.add_batch_definition_whole_dataframe("block")
 
-    def check(self, corpus: Corpus, findings: Findings, relations: bool = True) -> int:
+    def check(self, documents: Iterable[Document], findings: Findings) -> int:
         """Add a corpus's faults and notices to `findings`, and return how many documents it has."""
-        names: list[tuple[str, str]] = []
-        for block in document_blocks(scan(corpus, findings), BLOCK_DOCUMENTS):
-            names += [(document.place, document.id) for document in block]
-            self.check_block(block, findings, relations)
-        unique = Check(expect.ExpectColumnValuesToBeUnique(column="id"), "another document has the same id")
-        self._run(pd.DataFrame(names, columns=["place", "id"]), [unique], findings)
-        return len(names)
+        count, ids = 0, set[int]()
+        unique = Check(_among("first", [True]), "another document has the same id; give each its own")
+        for block in document_blocks(documents, BLOCK_DOCUMENTS):
+            rows = []
+            for document in block:
+                rows.append((document.place, hash(document.id) not in ids))
+                ids.add(hash(document.id))
+            self._run(pd.DataFrame(rows, columns=["place", "first"]), [unique], findings)
+            self.check_block(block, findings)
+            count += len(block)
+        return count
 
-    def check_block(self, block: list[Document], findings: Findings, relations: bool = True) -> None:
-        for table, checks in self._suites(block, relations):
+    def check_block(self, block: list[Document], findings: Findings) -> None:
+        for table, checks in self._suites(block):
             self._run(table, checks, findings)
 
     def results(self, table: pd.DataFrame, expectations: Sequence[Any]) -> list[Any]:
@@ -71,13 +75,13 @@ class Validator:
             else:
                 findings.fault(row["place"], check.cause.format(**row))
 
-    def _suites(self, block: list[Document], relations: bool) -> Iterator[tuple[pd.DataFrame, list[Check]]]:
-        documents = pd.DataFrame([(d.place, d.entities is not None) for d in block], columns=["place", "listed"])
+    def _suites(self, block: list[Document]) -> Iterator[tuple[pd.DataFrame, list[Check]]]:
+        rows = [(d.place, d.entities is not None or d.relations is None) for d in block]
+        documents = pd.DataFrame(rows, columns=["place", "listed"])
         yield documents, [Check(_among("listed", [True]), CAUSES["no entities"])]
         yield self._entities(block)
         yield _mentions(block)
-        if relations:
-            yield self._relations(block)
+        yield self._relations(block)
 
     def _entities(self, block: list[Document]) -> tuple[pd.DataFrame, list[Check]]:
         rows = [(d.place, e.id, e.type, len(e.mentions)) for d in block for e in d.entities or ()]

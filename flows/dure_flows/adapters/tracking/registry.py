@@ -24,7 +24,7 @@ from dure_flows.adapters.tracking.client import connected, tolerating
 
 _SAVED_MODEL = f"{MODEL}/data/{MODEL}"
 # DuRE's own code travels with the model, so serving it installs nothing called "dure" from an index.
-_REQUIREMENTS = ("filelock", "numpy", "pandas", "pyarrow", "safetensors", "tokenizers", "torch")
+_REQUIREMENTS = ("filelock", "numpy", "pandas", "pyarrow", "safetensors", "tokenizers", "torch", "transformers")
 
 
 @dataclass(frozen=True)

@@ -127,7 +127,9 @@ class Tracker:
 
     def _scores(self, split: str, scores: Mapping[str, Any]) -> dict[str, float]:
         names = metric_names(self._schema, scores["per_relation"])
-        return {f"{split}/{k}": v for k, v in scores.items() if isinstance(v, int | float)} | {
+        groups = {split: scores, f"{split}/raw": scores.get("raw", {})}
+        overall = {f"{g}/{k}": v for g, own in groups.items() for k, v in own.items() if type(v) in (int, float)}
+        return overall | {
             f"{split}/relation/{names[relation]}/{k}": own[k]
             for relation, own in scores["per_relation"].items()
             for k in ("precision", "recall", "f1")

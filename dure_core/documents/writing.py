@@ -1,0 +1,66 @@
+"""Writing documents, their triples or their graph. An output appears whole."""
+
+from collections.abc import Iterable
+from functools import partial
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+
+from dure_core.documents.corpus import document_blocks
+from dure_core.documents.document import Document
+from dure_core.documents.formats import docred, jsonl, label_studio, parquet, triples
+from dure_core.errors import DureError, Findings
+from dure_core.files import create_text, json_line, whole
+from dure_core.graph import neo4j, rdf
+from dure_core.graph.merging import merged
+from dure_core.graph.nodes import Naming
+
+GRAPH_FORMATS = ("neo4j", "rdf")
+OUTPUT_FORMATS = ("jsonl", "csv", "parquet", "docred", "leaderboard", "label-studio", *GRAPH_FORMATS)
+_BY_SUFFIX = {".csv": "csv", ".parquet": "parquet", ".ttl": "rdf", ".nt": "rdf"}
+
+
+def output_format(path: Path, format: str | None) -> str:
+    """The format that is asked for, else the one that the name shows. It refuses a place that cannot take it."""
+    format = format or _BY_SUFFIX.get(Path(path.name.lower().removesuffix(".gz")).suffix, "jsonl")
+    if format not in OUTPUT_FORMATS:
+        raise DureError(f"There is no output format {format!r}. Choose from: {', '.join(OUTPUT_FORMATS)}.")
+    if format == "neo4j":
+        if path.exists() and not (path.is_dir() and {file.name for file in path.iterdir()} <= set(neo4j.FILES)):
+            raise DureError(f"{path} exists and would be replaced. Name a new folder for Neo4j's files.")
+    elif path.exists() and not path.is_file():
+        raise DureError(f"{path} is not a regular file; name a file to write")
+    return format
+
+
+def write_documents(
+    documents: Iterable[Document], path: str | PathLike[str], format: str | None = None, naming: Naming | None = None
+) -> None:
+    """Write one of `OUTPUT_FORMATS`. `naming` gives a graph's nodes their ids."""
+    findings, format = Findings(), output_format(Path(path), format)
+    records = {
+        "jsonl": map(jsonl.to_record, documents),
+        "docred": (docred.to_record(d, partial(findings.notice, d.place)) for d in documents),
+        "label-studio": (label_studio.to_record(d, partial(findings.notice, d.place)) for d in documents),
+        "leaderboard": (row for document in documents for row in docred.to_rows(document)),
+    }
+    with whole(Path(path).resolve()) as scratch:
+        text = partial(create_text, scratch, Path(path).suffix == ".gz")
+        if format == "parquet":
+            parquet.write(document_blocks(documents, 2048), scratch)
+        elif format == "neo4j":
+            with merged(documents, naming or Naming()) as graph:
+                neo4j.write(graph, scratch)
+        elif format == "rdf":
+            with merged(documents, naming or Naming()) as graph, text() as stream:
+                rdf.write(graph, stream)
+        elif format == "csv":
+            with text() as stream:
+                triples.write(documents, stream)
+        else:
+            lines: Iterable[str] = map(json_line, records[format])
+            if format != "jsonl":
+                lines = chain("[", ("," * (n > 0) + line for n, line in enumerate(lines)), ["]\n"])
+            with text() as stream:
+                stream.writelines(lines)
+    findings.log()

@@ -1,0 +1,1 @@
+"""The knowledge graph: facts merged across documents, and the files that hold them."""

@@ -1,0 +1,27 @@
+"""Extraction fanned out over the workers."""
+
+from pathlib import Path
+
+from prefect import flow
+
+from dure_core.selftrain.extraction import imported
+from dure_flows.adapters import storage
+from dure_flows.flows import tasks
+from dure_flows.flows.workers import workers
+
+
+def run(
+    model: Path, shards: list[Path], min_score: float | None = None, min_precision: float | None = None
+) -> tuple[Path, ...]:
+    """The output of `extraction.extract` for each shard."""
+    return workers().run(extract_shards, model, shards, min_score, min_precision) if shards else ()
+
+
+@flow(validate_parameters=False, persist_result=False)
+def extract_shards(
+    model: Path, shards: list[Path], min_score: float | None, min_precision: float | None
+) -> tuple[Path, ...]:
+    store = storage.step_store()
+    folder = imported(store, model)
+    inputs = ((folder, shard, min_score, min_precision) for shard in shards)
+    return workers().each("Extracting", tasks.extract, store, inputs)
