@@ -18,8 +18,9 @@ from dure_core.documents.schema import Schema
 from dure_core.evaluation.calibration import Calibration
 from dure_core.hardware import choose_device, uses_bf16
 from dure_core.model.classifier import Classifier
-from dure_core.model.pretrained import from_hub, pretrained_network, pretrained_vocabulary
+from dure_core.model.pretrained import from_hub, pretrained_network, pretrained_vocabularies
 from dure_core.model.saved import Model
+from dure_core.settings import ModelSettings
 
 
 def main() -> None:
@@ -38,11 +39,12 @@ def main() -> None:
         return len(documents) / (time.perf_counter() - began)
 
     # The head is untrained, which costs the same as a trained one but for writing out the triples.
-    network = pretrained_network(options.backbone, "light", len(schema.relations), 1024, False)
+    network = pretrained_network(ModelSettings(options.backbone, finder=False), schema, generator=False)
     network.eval().requires_grad_(False)
     if bf16:
         network.cast_for_inference(device)
-    model = Model(network.to(device), pretrained_vocabulary(options.backbone), schema, Calibration(), device, bf16)
+    (vocabulary,) = pretrained_vocabularies(options.backbone)
+    model = Model(network.to(device), vocabulary, schema, Calibration(), Calibration(), None, device, bf16)
     ours = rate(Extractor(model).extract, documents)
     print(f"DuRE on {device}, from text: {ours:.1f} documents/s")
 

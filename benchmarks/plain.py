@@ -43,6 +43,11 @@ def _window_logits(head: Classifier, states: Tensor, attention: Tensor, window: 
     )
     scorer = head.scorer
     if head.light:
-        return scorer.output(scorer.norm(scorer.mix(torch.cat([heads, tails, heads * tails], 1))))
+        spans = [
+            list(zip(window.opens[window.owners == n], window.closes[window.owners == n], strict=True))
+            for n in range(len(vectors))
+        ]
+        apart = [min(max(a - d, c - b, 0) for a, b in spans[h] for c, d in spans[t]) for h, t in pairs]
+        return scorer(heads, tails, torch.tensor(apart, device=heads.device))
     outer = heads.view(len(pairs), -1, ATLOP_BLOCK, 1) * tails.view(len(pairs), -1, 1, ATLOP_BLOCK)
     return functional.linear(outer.flatten(1), scorer.weight, scorer.bias)

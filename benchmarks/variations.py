@@ -14,14 +14,13 @@ from dure_core import Document, Entity, Extractor, Mention, Relation, read_docum
 from dure_core.documents.corpus import in_blocks
 from dure_core.evaluation.metrics import evaluate
 
-_NEEDLESS = re.compile(r"""( )(?=[,.;:!?%)\]]|'s\b|n't\b|' )|(?<=[(\[$])( )|( )[-/\u2013]( )|"( )[^"]+?( )\"""")
-_INNER = re.compile(r"""( )(?=[,.;:!?%)\]]|'s\b)|(?<=[(\[$])( )|( )[-/\u2013]( )""")
+_NEEDLESS = r"( )(?=[,.;:!?%)\]]|'s\b|n't\b|' )|(?<=[(\[$])( )|( )[-/\u2013]( )", '"( )[^"]+?( )"'
 
 
 def detokenised(document: Document) -> Document:
     """Without the spaces that DocRED's tokens put around punctuation."""
     kept = np.ones(len(document.text), bool)
-    for found in (found for pattern in (_NEEDLESS, _INNER) for found in pattern.finditer(document.text)):
+    for found in (found for pattern in _NEEDLESS for found in re.finditer(pattern, document.text)):
         kept[[start for start, _ in found.regs[1:] if start >= 0]] = False
     at = np.insert(np.cumsum(kept), 0, 0).tolist()
     entities = [replace(e, mentions=[Mention(at[m.start], at[m.end]) for m in e.mentions]) for e in document.entities]

@@ -31,7 +31,7 @@ class ModelSettings:
     generator_backbone: str | None = None
     finder: bool = True
     head: Literal["light", "atlop"] = "light"
-    window: int = _within(1024, 32, 4096)
+    window: int | None = _within(None, 32, 4096)
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ class TrainingSettings:
     dropout: float = _within(0.1, 0, 0.9)
     attention_dropout: float = _within(0.1, 0, 0.9)
     masking: float = _within(0.0, 0, 0.9)
+    joining: float = _within(0.5, 0, 1)
     freeze_embeddings: bool = True
     loss: Literal["cross-entropy", "adaptive-threshold"] = "cross-entropy"
     precision: Literal["auto", "bf16", "fp32"] = "auto"
@@ -111,6 +112,8 @@ PRESETS: dict[str, dict[str, object]] = {
     },
     "paper": {
         "finder": False,
+        "window": 1024,
+        "joining": 0,
         "head": "atlop",
         "loss": "adaptive-threshold",
         "epochs_at_400": 80,

@@ -10,7 +10,7 @@ from transformers import AutoTokenizer, T5Config, T5ForConditionalGeneration
 
 from dure_core import write_documents
 from dure_core.documents.schema import RelationType, Schema
-from dure_core.model.pretrained import pretrained_vocabulary
+from dure_core.model.pretrained import pretrained_vocabularies
 from dure_core.selftrain import corpora, fitting, tokenising
 from dure_core.settings import Settings
 from dure_core.store import Store
@@ -39,12 +39,12 @@ def backbone(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def vocabulary(backbone):
-    return pretrained_vocabulary(backbone)
+    return pretrained_vocabularies(backbone)[0]
 
 
 @pytest.fixture(scope="session")
 def schema():
-    return Schema([RelationType("born in", "born in"), RelationType("works in", "works in")])
+    return Schema([RelationType("born in", "born in"), RelationType("works in", "works in")], ["LOC", "PER"])
 
 
 @pytest.fixture(scope="session")
@@ -81,7 +81,7 @@ def trained(tmp_path_factory, data, quick):
     sources = corpora.Sources(*([data / f"{name}.jsonl"] for name in ("labelled", "dev", "unlabelled", "test")), None)
     split = corpora.prepare(store, sources, settings.data)
     lexicon = tokenising.lexicon(store, settings.model, split / corpora.SCHEMA)
-    labelled = tokenising.tokenise(store, lexicon, split / corpora.TRAIN, settings.model.window)
+    labelled = tokenising.labelled_windows(store, lexicon, split / corpora.TRAIN, settings.model)
     job, dev = fitting.base_job(store, lexicon, labelled, settings), split / corpora.DEV
     model = fitting.train(store, job, dev)
     return SimpleNamespace(store=store, settings=settings, split=split, job=job, dev=dev, model=model)

@@ -51,7 +51,9 @@ def write_lines(path, *records):
 @st.composite
 def documents(draw):
     """Valid documents with awkward text and with nested, overlapping and partial-word mentions."""
-    words = st.sampled_from(["Ada", "the", "*", "**", "</s>", "<pad>", "São", "東京", "🙂", ".", ". A", "\n\n", "x-y"])
+    words = st.sampled_from(
+        ["Ada", "the", "*", "**", "</s>", "<pad>", "São", "Tokyo東京", "🙂", ".", ". A", "\n\n", "x-y"]
+    )
     text = "A" + "".join(draw(st.lists(st.one_of(words, st.just(" ")), min_size=3, max_size=150)))
     starts = [n for n, letter in enumerate(text) if not letter.isspace()]
     spans = st.tuples(st.sampled_from(starts), st.integers(1, 9)).map(
@@ -62,3 +64,12 @@ def documents(draw):
     ids = st.sampled_from([entity.id for entity in entities])
     triples = draw(st.lists(st.tuples(ids, ids, st.sampled_from(["born in", "works in"])), max_size=5, unique=True))
     return Document("d", text, entities, [Relation(*triple) for triple in triples if triple[0] != triple[1]])
+
+
+def names(document):
+    return [list(map(document.quote, entity.mentions)) for entity in document.entities or ()]
+
+
+def named_triples(document):
+    named = {entity.id: document.name_of(entity) for entity in document.entities}
+    return {(named[r.head], r.type, named[r.tail]) for r in document.relations}

@@ -12,7 +12,7 @@ from dure_core.documents.schema import RelationType, Schema
 from dure_core.files import read_json, write_json
 from dure_core.model import scoring
 from dure_core.model.saved import MANIFEST, SCHEMA, WEIGHTS, Model
-from tests.samples import easy, marked
+from tests.samples import easy, marked, named_triples, names
 
 
 def triples(documents):
@@ -52,24 +52,29 @@ def test_the_end_of_a_long_document_is_read(trained):
 
 
 def test_a_given_schema_limits_the_types(copy):
-    relations = [RelationType("born in", "born in", ["ORG"]), RelationType("works in", "works in", ["PER"], ["LOC"])]
-    write_json(copy / SCHEMA, Schema(relations).to_record())
+    relations = [
+        RelationType("born in", "born in", ["LOC"], ["LOC"]),
+        RelationType("works in", "works in", ["PER"], ["LOC"]),
+    ]
+    write_json(copy / SCHEMA, Schema(relations, ["LOC", "PER"]).to_record())
     gold = list(easy(20, 7))
     assert triples(Extractor.load(copy).extract(gold)) == [[t for t in d if t[1] == "works in"] for d in triples(gold)]
 
 
 def test_scoring_can_keep_only_the_highest_margins(trained, monkeypatch):
-    monkeypatch.setitem(scoring._BATCH_TOKENS, "cpu", 64)
+    monkeypatch.setitem(scoring.BATCH_TOKENS, "cpu", 64)
     model = Model.load(trained.model)
     windows = model.windows(list(easy(20, 7)))
-    everything, highest = (np.sort(scoring.score(model, windows, -np.inf, most).margins) for most in (None, 30))
+    everything, highest = (
+        np.sort(scoring.score(model, windows, -np.inf, most, constrained=False).margins) for most in (None, 30)
+    )
     assert len(everything) == 80 and highest.tolist() == everything[everything > everything[-31]].tolist()
 
 
 def test_bad_documents_are_named(trained):
     extractor = Extractor.load(trained.model)
-    with pytest.raises(DureError, match=r"'raw'.*entities"):
-        extractor.extract([{"id": "raw", "text": "Ada"}])
+    with pytest.raises(DureError, match=r"'foreign'.*backbone=FacebookAI/xlm-roberta-base"):
+        extractor.extract([{"id": "foreign", "text": "北京是中国的首都。"}])
     with pytest.raises(DureError, match="outside the text"):
         extractor.extract([replace(marked("[Anna:PER]"), text="A")])
 
@@ -93,3 +98,40 @@ def test_a_model_loads_without_the_hub_or_any_service(copy, trained):
     assert printed.strip() == str(
         [d.relations for d in Extractor.load(trained.model).extract(read_documents(trained.dev))]
     )
+
+
+def test_it_finds_entities_in_raw_text_unless_they_are_given(trained):
+    extractor, gold = Extractor.load(trained.model), list(easy(20, 7))
+    found = extractor.extract(document.text for document in gold)
+    assert list(map(named_triples, found)) == list(map(named_triples, gold))
+    assert {tuple(entity.type for entity in document.entities[:2]) for document in found} == {("PER", "LOC")}
+    blank, given = extractor.extract([" ", replace(gold[0], entities=[], relations=None)])
+    assert blank.entities == given.entities == []
+
+
+def test_the_last_page_of_raw_text_is_read_and_quoted(trained):
+    text = "The file is number 51. 🙂\r\n\f" * 99 + "Anna works in Rome.\f"
+    (found,) = Extractor.load(trained.model).extract(text)
+    pages = {span["page"] for relation in to_record(found)["relations"] for span in relation["evidence"]}
+    assert ["Anna"] in names(found) and ["Rome"] in names(found) and 100 in pages
+
+
+@pytest.mark.parametrize("mirror", [{"symmetric": True}, {"inverse": "works in"}])
+def test_symmetry_and_inverses_hold(copy, mirror):
+    write_json(copy / SCHEMA, {"relations": [{"id": "born in"} | mirror, {"id": "works in"}]})
+    model, other = Model.load(copy), int("inverse" in mirror)
+    windows = model.windows([marked("[Anna:PER] was born in [Rome:LOC] or [Paris:LOC]."), *easy(1, 7)])
+    found = scoring.score(model, windows, -np.inf)
+    margins = dict(
+        zip(zip(found.groups, found.heads, found.tails, found.relations, strict=True), found.margins, strict=True)
+    )
+    assert len(set(margins.values())) > 6
+    assert all(margin == margins[w, t, h, other] for (w, h, t, r), margin in margins.items() if r == 0)
+
+
+def test_a_least_score_trades_recall(trained):
+    counts = [
+        sum(len(d.relations) for d in Extractor.load(trained.model, min_score=least).extract(easy(20, 7)))
+        for least in (0.5, 1)
+    ]
+    assert counts == [20, 0]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -68,9 +69,12 @@ def _units(text: str, checkable: bool) -> Iterator[tuple[str, Callable[[int], in
     if checkable:
         widths["UTF-8 bytes"] = astral + (codes > 0x7FF) + (codes > 0x7F)
         breaks["line breaks as two characters"] = 1 * ((codes == 10) & ~np.roll(returns, 1))
-    mark = {"from after the byte-order mark": -1 * (np.arange(len(codes)) == 0)} if text.startswith(BOM) else {}
-    options = ([("", 0), *((k, v) for k, v in kind.items() if v.any())] for kind in (mark, breaks, widths))
-    for choice in product(*options):
-        if unit := ", ".join(name for name, _ in choice if name):
-            edges = np.insert(np.cumsum(1 + sum(extra for _, extra in choice)), 0, 0)
-            yield unit, lambda offset, edges=edges: int(edges.searchsorted(offset)) if offset >= 0 else offset  # type: ignore[misc]
+    options = ([("", 0), *((k, v) for k, v in kind.items() if v.any())] for kind in (breaks, widths))
+    for skip, *choice in product(range(1 + text.startswith(BOM)), *options):
+        sizes = (np.ones(len(codes), int) + sum(extra for _, extra in choice))[skip:]
+        if unit := ", ".join(filter(None, ["from after the byte-order mark" * skip, *(name for name, _ in choice)])):
+            yield unit, partial(_place, np.insert(np.cumsum(sizes), 0, 0), skip)
+
+
+def _place(edges: np.ndarray, skip: int, offset: int) -> int:
+    return skip + int(edges.searchsorted(offset)) if offset >= 0 else offset

@@ -4,7 +4,6 @@ import json
 import re
 import zipfile
 import zlib
-from contextlib import suppress
 from pathlib import PurePosixPath
 
 from dure_core.documents.formats import brat, parquet, pubtator, sheets, tables
@@ -38,13 +37,14 @@ def recognise(source: Source) -> str | None:
     """`json` stands for all of `JSON_FORMATS`, which are told apart record by record."""
     if source.suffix == ".ann" or PurePosixPath(source.name).name == brat.CONFIGURATION:
         return "brat"
-    with suppress(OSError, EOFError, ValueError, zlib.error, zipfile.BadZipFile):  # the reader will say what ails it
+    try:
         with source.bytes() as data:
             head = data.read(8192)
         text = head.decode(json.detect_encoding(head[:4]), "replace").lstrip()
-        if found := _binary(source, head) or ("\0" not in text and _textual(text, source.suffix)):
-            return found
-    return _BY_SUFFIX.get(source.suffix)
+        found = _binary(source, head) or ("\0" not in text and _textual(text, source.suffix))
+    except (OSError, EOFError, ValueError, zlib.error, zipfile.BadZipFile):
+        return _BY_SUFFIX.get(source.suffix, "json")  # the reader will say what ails it
+    return found or _BY_SUFFIX.get(source.suffix)
 
 
 def is_named_like_a_document(name: str) -> bool:

@@ -153,7 +153,7 @@ def _with_inverses(relations: list[RelationType]) -> list[RelationType]:
     """An inverse that one relation states holds for both."""
     mirrors: dict[str, str] = {}
     for r in relations:
-        for other in filter(None, (r.symmetric and r.id, r.inverse)):
+        for other in filter(None, (r.id if r.symmetric else None, r.inverse)):
             for a, b in ((r.id, other), (other, r.id)):
                 if mirrors.setdefault(a, b) != b:
                     raise Malformed(f"the reverse of {a!r} is both {mirrors[a]!r} and {b!r}")

@@ -4,14 +4,14 @@ import re
 
 Span = tuple[int, int]
 
-_BREAK = re.compile(r"""[.!?]["'\u201d\u2019)\]]{0,3}(?=\s)|[\u3002\uff01\uff1f]|\n[ \t\r]*\n""")
+_BREAK = re.compile(r"""[.!?]["'\u201d\u2019)\]]{0,3}(?=\s)|[\u3002\uff01\uff1f]|\n[ \t\r]*\n|\f""")
 _ABBREVIATION = re.compile(r"\b(?:[A-Z]|Mrs?|Ms|Dr|Prof|St|Mt|Gen|Lt|Rev|No|Fig|vs|e\.g|i\.e)\.\Z")
 _LOWER_CASE = re.compile(r"\s+[a-z]")
 _CONTENT = re.compile(r"\S(?:.*\S)?", re.DOTALL)
 
 
 def find_sentences(text: str) -> list[Span]:
-    """Split at closing punctuation and blank lines, but not after an initial or before lower case."""
+    """Split at closing punctuation, blank lines and page ends, but not after an initial or before lower case."""
     ends = [
         found.end()
         for found in _BREAK.finditer(text)

@@ -49,6 +49,7 @@ class Source:
     @contextmanager
     def guarded(self, findings: Findings, *others: type[Exception]) -> Iterator[None]:
         """What keeps the file from being read becomes a fault. `others` are a parser's own exceptions."""
+        unreadable: tuple[type[Exception], ...] = (OSError, EOFError, ValueError, zlib.error, *others)
         try:
             yield
         except UnicodeDecodeError as error:
@@ -58,5 +59,5 @@ class Source:
             findings.fault(self.place, "it is nested too deeply")
         except DureError as error:
             findings.fault(self.place, str(error))
-        except (OSError, EOFError, ValueError, zlib.error, *others) as error:
+        except unreadable as error:
             findings.fault(self.place, f"it cannot be read ({error}); save or export it again")

@@ -1,7 +1,7 @@
 """What labelling tools have in common: marked spans and links between them, made into a document."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
@@ -92,7 +92,10 @@ class Standoff:
         self, mentions: list[tuple[Mark, Mention]], notice: Notice
     ) -> tuple[list[Entity], dict[str, list[str]]]:
         """The entities in the text's order, and which of them each key or id names."""
-        nodes = {m.key: m.ids or [(own.start, own.end, m.type, str(own.fragments))] for m, own in mentions}
+        # Marks without an id are one entity only if they repeat each other.
+        nodes: dict[str, Sequence[object]] = {
+            m.key: m.ids or [(own.start, own.end, m.type, str(own.fragments))] for m, own in mentions
+        }
         parents: dict[object, object] = {}
 
         def root(node: object) -> object:

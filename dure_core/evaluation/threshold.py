@@ -32,8 +32,8 @@ def _fitted(model: Model, dev: Path, raw: bool) -> Calibration:
         gold = [metrics.triples_of(document, gold=True) for document in block]
         most = _CANDIDATES_A_TRIPLE * max(len(block), sum(map(len, gold)))
         found = score(model, windows, -np.inf, most).by_document(windows)
-        found = found[np.argsort(-found.margins)].split(len(block))
-        for document, read, true, own in zip(block, inputs, gold, found, strict=True):
+        ranked = found[np.argsort(-found.margins)].split(len(block))
+        for document, read, true, own in zip(block, inputs, gold, ranked, strict=True):
             triples = list(zip(own.heads.tolist(), own.tails.tolist(), (kinds[r] for r in own.relations), strict=True))
             right = alignment.match(true, triples, alignment.counterparts(document.entities or (), read.entities or ()))
             correct.append(np.array([triple in right for triple in triples], bool))

@@ -10,6 +10,7 @@ from torch.nn import functional
 from dure_core.model.batch import Batch
 
 LIGHT_WIDTH, LIGHT_HIDDEN, LIGHT_THRESHOLD_BIAS = 512, 256, 5.0
+DISTANCES = 8
 ATLOP_WIDTH, ATLOP_BLOCK = 768, 64
 
 
@@ -17,13 +18,16 @@ class LightScorer(nn.Module):
     def __init__(self, classes: int) -> None:
         super().__init__()
         self.mix = nn.Linear(3 * LIGHT_WIDTH, LIGHT_HIDDEN)
+        self.distance = nn.Linear(DISTANCES, LIGHT_HIDDEN, bias=False)
         self.norm = nn.LayerNorm(LIGHT_HIDDEN)
         self.output = nn.Linear(LIGHT_HIDDEN, classes)
         # Nearly all pairs have no relation, so training starts by saying so.
         nn.init.constant_(self.output.bias[:1], LIGHT_THRESHOLD_BIAS)
 
-    def forward(self, heads: Tensor, tails: Tensor) -> Tensor:
-        hidden = self.mix(torch.cat([heads, tails, heads * tails], -1))
+    def forward(self, heads: Tensor, tails: Tensor, distances: Tensor) -> Tensor:
+        """`distances` count tokens. Each doubling that they pass adds its own vector."""
+        passed = distances[:, None] >= 2 ** torch.arange(1, DISTANCES + 1, device=distances.device)
+        hidden = self.mix(torch.cat([heads, tails, heads * tails], -1)) + self.distance(passed.float())
         with torch.autocast(heads.device.type, enabled=False):  # bf16 logits would tie at the threshold
             logits: Tensor = self.output(self.norm(hidden.float()))
         return logits
@@ -65,7 +69,7 @@ class Classifier(nn.Module):
         sides = zip(self.entity(entities).flatten(0, 1).chunk(2, -1), context.chunk(2, -1), (head, tail), strict=True)
         first = window * batch.entity_count
         heads, tails = (torch.tanh(own.index_select(0, first + end) + shared) for own, shared, end in sides)
-        return self.scorer(heads, tails), weights.flatten(0, 1)
+        return self.scorer(heads, tails, *[_distances(batch)] * self.light), weights.flatten(0, 1)
 
 
 def context_rows(batch: Batch) -> Tensor:
@@ -74,6 +78,17 @@ def context_rows(batch: Batch) -> Tensor:
     high, low = torch.maximum(head, tail), torch.minimum(head, tail)
     rows: Tensor = window * (batch.entity_count * (batch.entity_count - 1) // 2) + high * (high - 1) // 2 + low
     return rows
+
+
+def _distances(batch: Batch) -> Tensor:
+    """[pairs] the tokens between the two entities' nearest mentions."""
+    gaps = (batch.opens[:, :, None] - batch.closes[:, None]).clamp(min=0)
+    size = batch.entity_count + 1
+    cells = (batch.owners[:, :, None] * size + batch.owners[:, None]).flatten(1)
+    nearest = gaps.new_zeros(len(gaps), size * size)
+    nearest.scatter_reduce_(1, cells, (gaps + gaps.mT).flatten(1), "amin", include_self=False)
+    window, head, tail = batch.pairs
+    return nearest[window, head * size + tail]
 
 
 def _log_sum_exp(states: Tensor, members: Tensor, batch: Batch) -> Tensor:

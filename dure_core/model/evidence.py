@@ -1,5 +1,6 @@
 """Which sentences support a pair's relations: its attention, corrected by what evidence labels teach."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -45,5 +46,5 @@ class Evidence(nn.Module):
         with torch.autocast(device.type, enabled=False):
             correction: Tensor = self.output(self.hidden(2 * inputs).relu())[..., 0]
         # Untaught, a sentence counts if it mentions either entity and gets half the best one's weight.
-        logits = share + np.log(2) - 4 * ~either + 4 * correction
+        logits = share + math.log(2) - 4 * ~either + 4 * correction
         return logits.masked_fill(numbers >= torch.from_numpy(counts).to(device)[window, None], _OUTSIDE)

@@ -36,13 +36,13 @@ def with_entities(model: Model, documents: Sequence[Document], texts: Sequence[T
         hidden, logits = model.network.find(tokens)
         _, starts, lows, highs = tokens.new_tensor(chosen).T[..., None]
         places = starts + torch.arange(tokens.shape[1], device=model.device)
-        best = logits.masked_fill(((places < lows) | (places >= highs))[..., None], -torch.inf).flatten(1)
-        best = best.topk(tokens.shape[1])
-        window, rank = torch.where(best.values > _LEAST)
-        first, more = best.indices[window, rank] // LONGEST_MENTION, best.indices[window, rank] % LONGEST_MENTION
+        own = logits.masked_fill(((places < lows) | (places >= highs))[..., None], -torch.inf)
+        best, cells = own.flatten(1).topk(tokens.shape[1])
+        window, rank = torch.where(best > _LEAST)
+        first, more = cells[window, rank] // LONGEST_MENTION, cells[window, rank] % LONGEST_MENTION
         described = model.network.finder.describe(hidden, torch.stack([window, first, first + more]))
         first = first + starts[window, 0]
-        rows = torch.cat([torch.stack([first, first + more, best.values[window, rank]], 1), *described], 1).cpu()
+        rows = torch.cat([torch.stack([first, first + more, best[window, rank]], 1), *described], 1).cpu()
         parts = rows.split(window.bincount(minlength=len(chosen)).tolist())
         return [(piece[0], part) for piece, part in zip(chosen, parts, strict=True)]
 

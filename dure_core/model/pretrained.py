@@ -1,6 +1,7 @@
 """Models from Hugging Face, converted to DuRE's network and vocabulary."""
 
 import logging
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from dure_core.model.network import HEADS, Architecture, Network
 from dure_core.model.vocabulary import HubVocabulary, T5Vocabulary, Vocabulary
 from dure_core.settings import ModelSettings, Settings
 
+_LONGEST_WINDOW = 1024
 _RESERVED_POSITIONS = 3  # the opening token, and the two that RoBERTa never uses
 _ABOUT_THE_FILE = ("transformers_version", "architectures", "dtype", "id2label", "label2id", "auto_map")
 
@@ -37,17 +39,21 @@ def from_hub(kind: str, name: str | Path, **options: Any) -> Any:
 
 
 def suited(settings: Settings) -> Settings:
-    """The settings within what the backbone can do: its longest input, and whether it can write."""
-    model, training = settings.model, settings.training
-    if not _is_hub(model.backbone, model.generator_backbone):
-        return settings
-    if training.generator and not model.generator_backbone:
-        training = replace(training, generator=False)
+    """The settings without a generator, if no backbone can write."""
+    model = settings.model
+    if settings.training.generator and not model.generator_backbone and not _is_flan(model.backbone):
         message = "%s cannot write, so no text is generated; generator_backbone=google/flan-t5-base adds a generator"
         logging.getLogger("dure_core").warning(message, model.backbone)
-    positions = getattr(from_hub("AutoConfig", model.backbone), "max_position_embeddings", None)
-    window = min(model.window, (positions - _RESERVED_POSITIONS) // 8 * 8) if positions else model.window
-    return replace(settings, model=replace(model, window=window), training=training)
+        return replace(settings, training=replace(settings.training, generator=False))
+    return settings
+
+
+def longest_window(settings: ModelSettings) -> int:
+    positions = getattr(from_hub("AutoConfig", settings.backbone), "max_position_embeddings", None)
+    limit = (positions - _RESERVED_POSITIONS) // 8 * 8 if positions else math.inf
+    if settings.window and settings.window > limit:
+        raise DureError(f"{settings.backbone} reads at most {limit} tokens at once. Lower window, or set it to auto.")
+    return int(settings.window or min(_LONGEST_WINDOW, limit))
 
 
 def pretrained_vocabularies(backbone: str | Path, generator_backbone: str | Path | None = None) -> list[Vocabulary]:
@@ -65,7 +71,7 @@ def pretrained_architecture(settings: ModelSettings, schema: Schema, generator: 
     hub = _hub_shape(settings.backbone) if _is_hub(settings.backbone, settings.generator_backbone) else None
     shape = _t5_shape(settings.generator_backbone or settings.backbone) if generator or not hub else None
     counts = len(schema.relations), len(schema.entity_types or ()) * settings.finder
-    return Architecture(shape, hub, settings.head, *counts, settings.window, generator)
+    return Architecture(shape, hub, settings.head, *counts, longest_window(settings), generator)
 
 
 def pretrained_network(settings: ModelSettings, schema: Schema, generator: bool) -> Network:

@@ -9,8 +9,8 @@ from dure_core.hardware import shrinking
 from dure_core.model.batch import ended
 from dure_core.model.decoder import Cache
 from dure_core.model.prompts import Tokens
-from dure_core.model.prompts.vocabulary import END, PAD
 from dure_core.model.saved import Model
+from dure_core.model.vocabulary import END, PAD
 from dure_core.settings import SamplingSettings
 
 # Rows times the longest text. The cache of Flan-T5-base takes 36 kB a token.

@@ -151,7 +151,7 @@ def _by_words(spec: dict[str, Any]) -> Tokenizer:
         {"type": "Split", "pattern": {"Regex": _PUNCTUATION}, "behavior": "Isolated", "invert": False},
         *(step | spaced.get(step["type"], {}) for step in steps if step["type"] != "WhitespaceSplit"),
     ]
-    bare = {"added_tokens": [], "post_processor": None, "truncation": None, "padding": None}
+    bare: dict[str, Any] = {"added_tokens": [], "post_processor": None, "truncation": None, "padding": None}
     return Tokenizer.from_str(json.dumps(spec | bare | {"pre_tokenizer": {"type": "Sequence", "pretokenizers": words}}))
 
 

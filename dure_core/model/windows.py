@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from dure_core.model.vocabulary import Ints, Tokenised, Vocabulary
 
 Floats = NDArray[np.float32]
 MAX_ENTITIES = 400
-"""In one window. Distinct mentions take three tokens each, so the default window holds at most 341."""
+"""In one window. Distinct mentions take three tokens each, so a window of 1,024 holds at most 341."""
 UNREADABLE = (
     "the model's tokenizer cannot read most of its text; "
     "train on a backbone that knows the script, as with --set backbone=FacebookAI/xlm-roberta-base"
@@ -145,25 +146,46 @@ def _cut(whole: Window, size: int) -> Iterator[Window]:
         yield whole
         return
     for start in np.linspace(0, excess, math.ceil(excess / (size // 2)) + 1).astype(int).tolist():
-        inside = slice(*np.searchsorted(whole.opens, [start, start + size]))
-        entities, owners = np.unique(whole.owners[inside], return_inverse=True)
-        kept = np.isin(whole.heads, entities) & np.isin(whole.tails, entities)
-        cited = np.isin(whole.cited_heads, entities) & np.isin(whole.cited_tails, entities)
-        cited &= (whole.cited >= whole.sentences[start]) & (whole.cited <= whole.sentences[start + size - 1])
-        yield replace(
-            whole,
-            tokens=whole.tokens[start : start + size],
-            sentences=whole.sentences[start : start + size],
-            opens=whole.opens[inside] - start,
-            closes=(whole.closes[inside] - start).clip(max=size),
-            owners=owners.astype(np.int32),
-            entities=entities,
-            types=whole.types[entities],
-            heads=np.searchsorted(entities, whole.heads[kept]).astype(np.int32),
-            tails=np.searchsorted(entities, whole.tails[kept]).astype(np.int32),
-            relations=whole.relations[kept],
-            targets=whole.targets[kept],
-            cited_heads=np.searchsorted(entities, whole.cited_heads[cited]).astype(np.int32),
-            cited_tails=np.searchsorted(entities, whole.cited_tails[cited]).astype(np.int32),
-            cited=whole.cited[cited],
+        yield _part(whole, start, size)
+
+
+def recut(windows: Sequence[Window], size: int) -> list[Window]:
+    """The windows joined into one text, with no relation from one to another, and cut into even parts."""
+    counts = ((len(w.tokens), len(w.entities), w.sentences[-1] + 1) for w in windows)
+    firsts = np.cumsum([(0, 0, 0), *counts], 0, np.int32)
+    moves = {"opens closes": 0, "owners heads tails cited_heads cited_tails": 1, "sentences cited": 2}
+    moved = {name: firsts[:, column] for names, column in moves.items() for name in names.split()}
+    columns = {
+        name: np.concatenate(
+            [getattr(w, name) + (moved[name][n] if name in moved else 0) for n, w in enumerate(windows)]
         )
+        for name in (*moved, "tokens", "types", "relations", "targets")
+    }
+    whole = Window(0, entities=np.arange(firsts[-1, 1], dtype=np.int32), **columns)
+    edges = np.linspace(0, len(whole.tokens), math.ceil(len(whole.tokens) / size) + 1).astype(int).tolist()
+    return [_part(whole, start, end - start) for start, end in pairwise(edges)]
+
+
+def _part(whole: Window, start: int, size: int) -> Window:
+    inside = slice(*np.searchsorted(whole.opens, np.array([start, start + size], whole.opens.dtype)))
+    entities, owners = np.unique(whole.owners[inside], return_inverse=True)
+    kept = np.isin(whole.heads, entities) & np.isin(whole.tails, entities)
+    cited = np.isin(whole.cited_heads, entities) & np.isin(whole.cited_tails, entities)
+    cited &= (whole.cited >= whole.sentences[start]) & (whole.cited <= whole.sentences[start + size - 1])
+    return replace(
+        whole,
+        tokens=whole.tokens[start : start + size],
+        sentences=whole.sentences[start : start + size],
+        opens=whole.opens[inside] - start,
+        closes=(whole.closes[inside] - start).clip(max=size),
+        owners=owners.astype(np.int32),
+        entities=entities,
+        types=whole.types[entities],
+        heads=np.searchsorted(entities, whole.heads[kept]).astype(np.int32),
+        tails=np.searchsorted(entities, whole.tails[kept]).astype(np.int32),
+        relations=whole.relations[kept],
+        targets=whole.targets[kept],
+        cited_heads=np.searchsorted(entities, whole.cited_heads[cited]).astype(np.int32),
+        cited_tails=np.searchsorted(entities, whole.cited_tails[cited]).astype(np.int32),
+        cited=whole.cited[cited],
+    )

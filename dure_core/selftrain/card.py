@@ -8,9 +8,11 @@ from dure_core.documents.schema import Schema
 from dure_core.settings import Settings
 
 
-def model_card(report: dict[str, Any], settings: Settings, schema: Schema) -> str:
-    dev, data, window = report["rounds"][report["chosen"]]["dev"], report["data"], settings.model.window
+def model_card(report: dict[str, Any], settings: Settings, schema: Schema, window: int) -> str:
+    dev, data = report["rounds"][report["chosen"]]["dev"], report["data"]
     splits = {"dev": dev} | ({"test": report["test"]} if report["test"] else {})
+    splits |= {f"{name}, from raw text": scores["raw"] for name, scores in splits.items() if "raw" in scores}
+    finds = ", which it finds itself unless they are given" if settings.model.finder else ", which must be given"
     overall = [[name, *_shares(s, "precision", "recall", "f1", "ign_f1", "lt_f1")] for name, s in splits.items()]
     relations = [
         [_text(schema.name_of(kind)), own["gold"], *_shares(own, "precision", "recall", "f1")]
@@ -18,9 +20,9 @@ def model_card(report: dict[str, Any], settings: Settings, schema: Schema) -> st
     ]
     return f"""# DuRE relation extractor
 
-It finds {len(schema.relations)} relation types between the given entities of a document. It was fine-tuned
-from {_text(settings.model.backbone)}, whose licence applies to it, and is round {report["chosen"]} of dual
-self-training (round 0 is training on the labelled documents alone). `settings.json` has every setting.
+It finds {len(schema.relations)} relation types between the entities of a document{finds}.
+It was fine-tuned from {_text(settings.model.backbone)}, whose licence applies to it, and is round {report["chosen"]}
+of dual self-training (round 0 is training on the labelled documents alone). `settings.json` has every setting.
 
 ```python
 from dure_core import Extractor, read_documents

@@ -17,6 +17,7 @@ from dure_core.files import write_json
 from dure_core.model.saved import load_architecture
 from dure_core.progress import Progress, unwatched
 from dure_core.selftrain.inheritance import initial
+from dure_core.selftrain.tokenising import fitted_window
 from dure_core.settings import Settings
 from dure_core.steps import digest, step
 from dure_core.store import RECORD, Store
@@ -29,8 +30,8 @@ METRICS = "metrics.json"
 
 
 def base_job(store: Store, lexicon: Path, labelled: Path, settings: Settings, parent: Path | None = None) -> Job:
-    training = settings.training
-    start = initial(store, lexicon, settings.model, bool(training.generator), training.seed, parent)
+    training, model = settings.training, replace(settings.model, window=fitted_window(labelled, settings.model))
+    start = initial(store, lexicon, model, bool(training.generator), training.seed, parent)
     if parent:
         training = replace(training, epochs_at_400=training.epochs_at_400 * training.warm_share)
     return Job(lexicon, labelled, start, (), 0.0, None, training, settings.ranks)

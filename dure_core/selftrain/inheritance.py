@@ -1,6 +1,7 @@
 """The network that a run starts from: the backbone's, or an earlier model's, extended to today's schema."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -18,7 +19,7 @@ def mismatch(parent: Path, settings: ModelSettings) -> str | None:
     architecture = saved.load_architecture(parent)
     if architecture.head != settings.head:
         return f"its head is {architecture.head}, not {settings.head}"
-    wanted = pretrained_architecture(settings, Schema([]), False)
+    wanted = pretrained_architecture(replace(settings, window=None), Schema([]), False)
     if (architecture.hub or architecture.shape) != (wanted.hub or wanted.shape):
         return f"its backbone is not {settings.backbone}"
     return None

@@ -125,7 +125,7 @@ def package(
             shutil.copyfile(chosen.model / name, model / name)
         saved.copy_lexicon(chosen.model, model)
         write_json(model / saved.SETTINGS, settings.flat())
-        card = model_card(report, settings, Schema.load(model / saved.SCHEMA))
+        card = model_card(report, settings, Schema.load(model / saved.SCHEMA), saved.load_architecture(model).window)
         (model / CARD).write_text(card, encoding="utf-8", errors="backslashreplace")
     with whole(out / ROUNDS) as folder:
         folder.mkdir()

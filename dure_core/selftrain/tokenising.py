@@ -1,8 +1,11 @@
 """Shards of documents turned into windows, once for all rounds."""
 
+import math
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+
+import numpy as np
 
 from dure_core.documents.corpus import document_blocks, read_documents
 from dure_core.documents.document import Document
@@ -10,17 +13,18 @@ from dure_core.documents.schema import Schema
 from dure_core.errors import Findings
 from dure_core.evaluation.metrics import triples_of
 from dure_core.files import write_json
-from dure_core.model.pretrained import pretrained_vocabularies
+from dure_core.model.pretrained import longest_window, pretrained_vocabularies
 from dure_core.model.saved import SCHEMA
 from dure_core.model.vocabulary import load_vocabulary
 from dure_core.model.windows import Window, to_windows
 from dure_core.settings import ModelSettings
 from dure_core.steps import step
 from dure_core.store import Store
-from dure_core.training.shards import write_windows
+from dure_core.training.shards import Shards, write_windows
 
 NOTICES = "notices.json"
 _BLOCK_DOCUMENTS = 512
+_SHORTEST_WINDOW = 128
 
 
 def lexicon(store: Store, settings: ModelSettings, schema: Path) -> Path:
@@ -35,6 +39,17 @@ def write_lexicon(out: Path, backbones: list[str | Path], schema: Path) -> None:
     for vocabulary in pretrained_vocabularies(*backbones):
         vocabulary.save(out)
     shutil.copyfile(schema, out / SCHEMA)
+
+
+def labelled_windows(store: Store, lexicon: Path, documents: Path, settings: ModelSettings) -> Path:
+    return tokenise(store, lexicon, documents, longest_window(settings))
+
+
+def fitted_window(labelled: Path, settings: ModelSettings) -> int:
+    """By default as long as nearly every labelled document: of entities further apart, a model has learnt nothing."""
+    lengths = Shards([labelled]).sizes("tokens") if Shards([labelled]) else [0]
+    usual = max(_SHORTEST_WINDOW, 32 * math.ceil((np.quantile(lengths, 0.95) + 1) / 32))
+    return settings.window or min(usual, longest_window(settings))
 
 
 @step(version=2)

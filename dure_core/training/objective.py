@@ -14,7 +14,7 @@ from dure_core.model.losses import CLASSIFIER_LOSSES, ranking_loss
 from dure_core.model.network import Network
 from dure_core.model.prompts import Prompts, Tokens
 from dure_core.model.vocabulary import UNKNOWN, Vocabulary
-from dure_core.model.windows import Window
+from dure_core.model.windows import Window, recut
 from dure_core.settings import TrainingSettings
 from dure_core.training.finder_loss import finder_loss, teaches_finder
 
@@ -57,7 +57,10 @@ class Objective(nn.Module):
                 chosen = (sources[n % len(sources)] for n in range(settings.generator_examples))
                 texts = [self._prompts.example(window, target, limit, rng) for window in chosen]
         unmarked = list(filter(teaches_finder, windows))[: math.ceil(settings.finder_share * len(windows))]
-        paired = [window for window in windows if window.pair_count]
+        # Unrelated passages meet in the windows of a long document, and must have met in training.
+        joins = rng.random() < settings.joining
+        read = recut(windows, self.network.architecture.window - 1) if joins else windows
+        paired = [window for window in read if window.pair_count]
         if settings.masking:
             paired = [_masked(window, settings.masking, rng) for window in paired]
         divisors = (

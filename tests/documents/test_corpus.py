@@ -67,8 +67,8 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, content):
         (gzip.compress(LINE.encode())[:-12], "cannot be read"),
         (f"[{LINE},".encode(), "cut short"),
         (f"{LINE}\n{LINE[:-9]}".encode(), "line 2: not valid JSON"),
-        (b"id,text\n1,Ada", "line 1: not valid JSON"),
-        (b"[7]", "expected an object"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0", "in no format that DuRE reads"),
+        (b"[{}, 7]", "expected an object"),
         (json.dumps(RECORD | {"version": 2}).encode(), "format version is 2"),
         (json.dumps(RECORD | {"text": "\ud83d" + ADA.text}).encode(), "half of a UTF-16"),
         (json.dumps(RECORD | {"text": "a" * 2_000_001}).encode(), "limit"),
@@ -99,7 +99,7 @@ def test_docred_positions_become_characters(tmp_path):
 def test_a_corpus_is_a_file_a_folder_or_a_glob(tmp_path):
     for name in "ba":
         write_lines(tmp_path / f"{name}.jsonl", RECORD | {"id": name})
-    (tmp_path / "notes.txt").write_text("not a corpus")
+    (tmp_path / "README.txt").write_text("not a corpus")
     assert (
         [d.id for d in read_documents(tmp_path)] == [d.id for d in read_documents(f"{tmp_path}/*.jsonl")] == list("ab")
     )

@@ -1,10 +1,12 @@
 import json
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dure_core import write_documents
+from dure_core.documents.corpus import scan
 from dure_core.documents.formats.jsonl import to_record
 from dure_core.documents.schema import Schema
 from dure_core.errors import Findings
@@ -29,28 +31,30 @@ def test_the_example_corpus_is_usable(dure):
 
 
 def test_a_given_schema_refuses_and_names_file_document_and_cause(dure, tmp_path):
-    path = write_lines(tmp_path / "a.jsonl", *map(to_record, ODD), to_record(ODD[0]), {"id": "raw", "text": "x"})
+    path = write_lines(
+        tmp_path / "a.jsonl", *map(to_record, ODD), to_record(ODD[0]), {"id": "raw", "text": "x", "relations": []}
+    )
     result = dure("validate", path, "--schema", write_lines(tmp_path / "s.json", SCHEMA))
-    assert result.code == 1 and "6 faults" in result.err
+    assert result.code == 1 and "5 faults" in result.err
     for fault in (
         "line 2, document 'type': entity 'e1' has the type 'FISH'",
         "line 3, document 'relation': relation 'eats {x}' is not in the schema",
         "line 4, document 'pair': the schema does not allow 'born in' from LOC",
         "line 5, document 'fine': another document has the same id",
-        "line 6, document 'raw': it has no \"entities\"",
+        'line 6, document \'raw\': it has "relations" and no "entities"',
     ):
         assert f"a.jsonl, {fault}" in result.err
 
 
 def test_an_inferred_schema_only_reports(tmp_path):
     write_documents(ODD, tmp_path / "a")
-    Validator(Schema.infer(easy(9, 1))).check(tmp_path / "a", findings := Findings())
+    Validator(Schema.infer(easy(9, 1))).check(scan(tmp_path / "a", Findings()), findings := Findings())
     assert not findings.faults and len(findings.notices) == 3
 
 
 def test_a_schema_inferred_from_nothing_still_checks(tmp_path):
     write_documents(ODD[:1], tmp_path / "a")
-    Validator(Schema.infer([])).check(tmp_path / "a", findings := Findings())
+    Validator(Schema.infer([])).check(scan(tmp_path / "a", Findings()), findings := Findings())
     assert not findings.faults and len(findings.notices) == 3
 
 
@@ -81,5 +85,17 @@ def test_the_suites_and_the_library_agree(tmp_path, document, damages):
             case "gone":
                 document.entities = document.entities[1:]
     write_documents([document], tmp_path / "a")
-    Validator(None).check(tmp_path / "a", findings := Findings())
+    Validator(None).check(scan(tmp_path / "a", Findings()), findings := Findings())
     assert {fault.split(": ", 1)[1] for fault in findings.faults} == set(document.faults())
+
+
+def test_the_profile_counts_rare_relations_duplicates_and_leaks(dure, tmp_path):
+    first, *others = easy(70, 1)
+    rare = marked("[A:PER] met [B:PER].", ("A", "met", "B"))
+    write_documents([first, replace(first, id="again"), rare, *others], tmp_path / "train")
+    (tmp_path / "texts.csv").write_text(f"id,text\n1,{first.text.upper()}\n2,A met B!\n")
+    (tmp_path / "triples.csv").write_text("id,head,relation,tail\n2,A,met,B\n")
+    profile = json.loads(dure("validate", "train", "texts.csv", "triples.csv", "--json").out)["profile"]
+    assert (profile["labelled"], profile["duplicates"], profile["relations"]["met"]) == (74, 1, 2)
+    assert profile["too_rare_to_learn"] == ["met"] and profile["entity_types"]["LOC"] == 71
+    assert profile["leaks"] == [{"corpora": ["train", "texts.csv"], "documents": 1}]

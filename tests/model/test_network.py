@@ -11,6 +11,7 @@ from dure_core.model.losses import adaptive_threshold_loss, ranking_loss
 from dure_core.model.pretrained import pretrained_network
 from dure_core.model.vocabulary import PAD
 from dure_core.model.windows import to_windows
+from dure_core.settings import ModelSettings
 from tests.samples import marked
 
 CPU, SMALL = torch.device("cpu"), "google/flan-t5-small"
@@ -36,8 +37,8 @@ def windows(vocabulary, schema):
 
 @pytest.mark.parametrize("head", ["light", "atlop"])
 @torch.no_grad()
-def test_the_classifier_equals_transformers_and_a_plain_loop(original, windows, head):
-    network = pretrained_network(SMALL, head, 2, 512, False).eval()
+def test_the_classifier_equals_transformers_and_a_plain_loop(original, schema, windows, head):
+    network = pretrained_network(ModelSettings(SMALL, head=head), schema, False).eval()
     logits, _ = network.classify(Batch.of(windows, CPU))
     torch.testing.assert_close(logits, plain_logits(original.encoder, network.classifier, windows), atol=1e-4, rtol=0)
     network.cast_for_inference(CPU)
@@ -46,8 +47,8 @@ def test_the_classifier_equals_transformers_and_a_plain_loop(original, windows, 
 
 
 @torch.no_grad()
-def test_the_generator_equals_transformers(original, vocabulary):
-    network = pretrained_network(SMALL, "light", 2, 512, True).eval()
+def test_the_generator_equals_transformers(original, schema, vocabulary):
+    network = pretrained_network(ModelSettings(SMALL), schema, True).eval()
     prompts = ended([vocabulary.tokens(text) for text in ("Say hello.", "Describe the city of Rome briefly.")], CPU)
     texts = ended([vocabulary.tokens(text) for text in ("Hello there. " * 50, "It is old.")], CPU)
     logits = original(prompts, prompts != PAD, labels=texts).logits

@@ -4,10 +4,11 @@ from transformers import T5ForConditionalGeneration
 from dure_core.evaluation.calibration import Calibration
 from dure_core.model.batch import ended
 from dure_core.model.pretrained import pretrained_network
+from dure_core.model.prompts import Prompts
 from dure_core.model.sampler import draw_top_p, sample
 from dure_core.model.saved import Model
 from dure_core.model.vocabulary import PAD
-from dure_core.settings import SamplingSettings
+from dure_core.settings import ModelSettings, SamplingSettings
 
 
 def test_draws_follow_the_top_p_distribution():
@@ -21,7 +22,8 @@ def test_draws_follow_the_top_p_distribution():
 
 def test_cached_decoding_equals_transformers_and_each_prompt_has_its_temperature(vocabulary, schema):
     name, cpu = "google/flan-t5-small", torch.device("cpu")
-    model = Model(pretrained_network(name, "light", 2, 64, True).eval(), vocabulary, schema, Calibration(), cpu, False)
+    network = pretrained_network(ModelSettings(name), schema, True).eval()
+    model = Model(network, vocabulary, schema, Calibration(), Calibration(), Prompts(vocabulary, schema), cpu, False)
     texts = ["Translate to German: Good morning, my dear friends.", "Is water wet?", "Write a long story about a dog."]
     prompts = [vocabulary.tokens(text) for text in texts]
     settings = SamplingSettings(samples=2, max_tokens=48)

@@ -2,12 +2,13 @@ from itertools import permutations
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
+from hypothesis import strategies as st
 
 from dure_core import Document, DureError, Entity, Mention
 from dure_core.model.prompts import Prompts
 from dure_core.model.vocabulary import END, PAD
-from dure_core.model.windows import to_windows
+from dure_core.model.windows import recut, to_windows
 from tests.samples import documents, marked
 
 
@@ -37,7 +38,7 @@ def test_markers_enclose_the_mention_and_a_literal_star_stays_text(vocabulary, s
     ]
     assert inside == ["Joao Silva", "Rome"]
     text = vocabulary.text(window.tokens[window.tokens != vocabulary.marker])
-    assert "*" in text and text.endswith("/s>")
+    assert "*" in text and text.endswith("/s >")
 
 
 def test_spaced_and_ordinary_punctuation_read_the_same(vocabulary):
@@ -68,3 +69,20 @@ def test_targets_have_paired_markers_even_around_nested_mentions(vocabulary, sch
         if len(window.targets):
             _, text = Prompts(vocabulary, schema).example(window, target, 32, np.random.default_rng(0))
             assert text.count(vocabulary.marker) % 2 == 0
+
+
+@given(st.lists(documents(), min_size=1, max_size=3), st.sampled_from([32, 4096]))
+def test_joined_windows_keep_each_triple_between_its_own_mentions(vocabulary, schema, corpus, size):
+    def labels(windows):
+        words = ([w.tokens[w.opens[w.owners == n][0] + 1] for n in range(len(w.entities))] for w in windows)
+        return sorted((own[h], own[t], r) for w, own in zip(windows, words, strict=True) for h, t, r in triples(w))
+
+    def triples(window):
+        return zip(window.heads, window.tails, window.relations, strict=True)
+
+    apart = to_windows(corpus, vocabulary, schema, 4096, lambda document, cause: None)
+    assume(apart)
+    joined = recut(apart, size)
+    assert np.array_equal(*(np.concatenate([w.tokens for w in windows]) for windows in (apart, joined)))
+    assert all(len(w.tokens) <= size and (w.tokens[w.opens] == vocabulary.marker).all() for w in joined)
+    assert size == 32 or labels(joined) == labels(apart)

@@ -73,7 +73,12 @@ def test_bad_documents_are_quarantined_with_reasons_and_the_rest_go_on(inbox):
     good = list(easy(20, 1))
     dense = marked(" ".join(["[A:X]"] * 2), id="dense")
     dense.entities = [replace(dense.entities[0], id=str(n)) for n in range(401)]
-    bad = [to_record(good[0]) | {"id": "short", "text": "A"}, {"id": "bare", "text": "Raw."}, {"id": 3}, dense]
+    bad = [
+        to_record(good[0]) | {"id": "short", "text": "A"},
+        {"id": "foreign", "text": "北京是首都。"},
+        {"id": 3},
+        dense,
+    ]
     file = inbox.drop("a.jsonl", *bad, *good)
     file.write_text("not JSON\n" + file.read_text().replace("\n", "\r\n"))
     taken = inbox.take()
@@ -81,9 +86,19 @@ def test_bad_documents_are_quarantined_with_reasons_and_the_rest_go_on(inbox):
     entries = list(map(json.loads, (taken.corpus.batch(1) / QUARANTINE).read().splitlines()))
     reasons = {entry["place"].removeprefix(f"{file}, "): entry["reasons"][0] for entry in entries}
     causes = {"line 1": "not valid JSON", "line 2, document 'short'": "outside the text", "line 4, document 3": "text"}
-    causes |= {"line 3, document 'bare'": "entities", "line 5, document 'dense'": "limit is 400"}
+    causes |= {"line 3, document 'foreign'": "cannot read", "line 5, document 'dense'": "limit is 400"}
     assert reasons.keys() == causes.keys() and all(causes[place] in reasons[place] for place in causes)
     assert all(record in [entry["record"] for entry in entries] for record in bad[:3])
+
+
+def test_files_that_belong_together_may_arrive_apart(inbox):
+    (inbox.folder / "a.txt").write_text("Anna met Tom.")
+    (inbox.folder / "texts.csv").write_text("id,text\nb,Tom met Eva.\n")
+    (inbox.folder / "picture.png").write_bytes(b"\x89PNG\0\0\0\0")
+    assert {name: row.kind for name, row in inbox.take().rows.items()} == {"a": "unlabelled", "b": "unlabelled"}
+    (inbox.folder / "a.ann").write_text("T1\tPER 0 4\tAnna\nT2\tPER 9 12\tTom\nR1\tmet Arg1:T1 Arg2:T2\n")
+    (inbox.folder / "triples.csv").write_text("id,head,relation,tail\nb,Tom,met,Eva\n")
+    assert {name: len(record["relations"]) for name, record in stored(inbox.take()).items()} == {"a": 1, "b": 1}
 
 
 def test_a_quarantine_file_can_be_sent_again_once_the_schema_allows_it(inbox, tmp_path):
@@ -159,6 +174,13 @@ def test_a_run_takes_all_labels_what_production_has_not_seen_and_a_sample_of_the
     ids = [{row.id for row in rows} for rows in (chosen.labelled, chosen.new, chosen.replayed)]
     assert ids[:2] == [{d.id for d in labelled}, {d.id for d in new}] and chosen.copies == 2
     assert len(ids[2]) == 6 and ids[2] < {d.id for d in old}
+
+
+def test_an_inbox_may_hold_the_working_folder_of_a_store_on_s3(tmp_path, home, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DURE_STORE", "s3://bucket/store")
+    (tmp_path / "c.yaml").write_text("inbox: .")
+    assert Config.load("c.yaml").inbox == [str(tmp_path)]
 
 
 @pytest.mark.parametrize(

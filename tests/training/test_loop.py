@@ -21,9 +21,11 @@ from dure_core.training.shards import Shards, write_windows
 
 @pytest.fixture(scope="module")
 def job(trained, tmp_path_factory):
-    """A short round in which only some windows have x+ and x-, so that ranks get unlike examples."""
+    """A short round in which only some windows have x+, x- or evidence, so that ranks get unlike examples."""
     folder, labelled = tmp_path_factory.mktemp("ranked"), Shards([trained.job.labelled])
     windows = [replace(w, prompt=w.tokens[:5], better=w.tokens[::-1], worse=w.tokens[:9]) for w in list(labelled)[:12]]
+    for w in windows[::2]:
+        w.cited_heads, w.cited_tails, w.cited = w.heads, w.tails, w.sentences[:1]
     write_windows(folder, [windows])
     training = replace(trained.job.training, precision="fp32", learning_rate=1e-3, batch_size=3, masking=0.2)
     return replace(trained.job, start=trained.model, pseudo=(folder,), steps=8, training=training)
@@ -103,9 +105,8 @@ def test_a_batch_that_does_not_fit_is_shrunk(trained, job, tmp_path, monkeypatch
     limited(1)
     model = fitting.train(Store(tmp_path), job, trained.dev)
     np.testing.assert_allclose(losses(model), losses(roomy), rtol=2e-3, atol=1e-5)
-    assert read_json(model / MANIFEST)["calibration"] == pytest.approx(
-        read_json(roomy / MANIFEST)["calibration"], rel=0.05
-    )
+    shrunk, unshrunk = (read_json(own / MANIFEST)["calibration"] | {"precisions": 0} for own in (model, roomy))
+    assert shrunk == pytest.approx(unshrunk, rel=0.05)
 
 
 def test_the_paper_preset_trains(trained, backbone):
@@ -113,7 +114,7 @@ def test_the_paper_preset_trains(trained, backbone):
     model = fitting.train(
         trained.store, fitting.base_job(trained.store, trained.job.lexicon, trained.job.labelled, settings), trained.dev
     )
-    classifier, generator, _ = losses(model)
+    classifier, generator, *_ = losses(model)
     assert classifier[-1] < classifier[0] and generator.all()
 
 

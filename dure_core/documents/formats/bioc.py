@@ -31,7 +31,7 @@ def read_xml(source: Source, findings: Findings) -> Iterator[tuple[str, Any]]:
 
 
 def _record(element: Any) -> dict[str, Any]:
-    record = dict(element.attrib) | {"infons": {}}
+    record: dict[str, Any] = dict(element.attrib) | {"infons": {}}
     for child in element.iterchildren("*"):
         if child.tag == "infon":
             record["infons"][child.get("key", "")] = child.text or ""

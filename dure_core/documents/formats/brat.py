@@ -10,7 +10,7 @@ from dure_core.errors import Findings
 
 CONFIGURATION = "annotation.conf"
 _SPANS = re.compile(r"(\S+) (\d+ \d+(?: ?; ?\d+ \d+)*)(?:\s(.*))?")
-_SYMMETRIC = re.compile(r"^\s*([^\s#]+)\s.*<REL-TYPE>:\S*symmetric", re.MULTILINE)
+_SYMMETRIC = re.compile(r"^[ \t]*([^\s#]+)[ \t].*<REL-TYPE>:\S*symmetric", re.MULTILINE)
 _LEFT_OUT = {"A": "attributes", "M": "attributes", "#": "annotators' notes"}
 
 

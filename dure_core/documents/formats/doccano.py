@@ -30,7 +30,9 @@ def parse(record: Any, name: str) -> Standoff:
         return standoff
     standoff.marks = [_mark(part, number) for number, part in enumerate(spans)]
     if relations is not None:
-        standoff.links = [Link(*(required(r, key, str) for key in ("from_id", "to_id", "type"))) for r in relations]
+        standoff.links = [
+            Link(required(r, "from_id", str), required(r, "to_id", str), required(r, "type", str)) for r in relations
+        ]
     return standoff
 
 

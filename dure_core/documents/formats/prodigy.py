@@ -1,6 +1,7 @@
 """Prodigy's JSON Lines, from its span and relation recipes."""
 
 import hashlib
+from itertools import pairwise
 from typing import Any
 
 from dure_core.documents.formats.records import optional, required
@@ -41,10 +42,10 @@ def parse(record: Any, name: str) -> Standoff:
     for span in filter(_is_accepted, spans or ()):
         marked(span)
     if relations is not None:
-        standoff.links = [
-            Link(*(marked(required(r, end, dict)) for end in ("head_span", "child_span")), required(r, "label", str))  # type: ignore[call-arg]
-            for r in filter(_is_accepted, relations)
-        ]
+        standoff.links = []
+        for relation in filter(_is_accepted, relations):
+            head, tail = (marked(required(relation, end, dict)) for end in ("head_span", "child_span"))
+            standoff.links.append(Link(head, tail, required(relation, "label", str)))
     refused = sum(not _is_accepted(part) for part in (*(spans or ()), *(relations or ())))
     standoff.notices += ["rejected spans and relations, left out"] * refused
     standoff.marks = list(marks.values())
@@ -61,5 +62,5 @@ def _words(span: Any, tokens: list[Any]) -> str | None:
     if first is None or last is None or not 0 <= first <= last < len(tokens):
         return None
     own = tokens[first : last + 1]
-    gaps = (optional(a, "end", int) != optional(b, "start", int) for a, b in zip(own, [*own[1:], {}], strict=True))
-    return "".join(required(token, "text", str) + " " * gap for token, gap in zip(own, gaps, strict=True)).strip()
+    gaps = [" " * (optional(a, "end", int) != optional(b, "start", int)) for a, b in pairwise(own)]
+    return "".join(required(token, "text", str) + gap for token, gap in zip(own, [*gaps, ""], strict=True))

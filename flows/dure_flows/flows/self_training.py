@@ -81,7 +81,7 @@ class _Training:
             if raw and order.settings.rounds.rounds and not model.finder:
                 raise DureError("Some unlabelled documents have no entities, so they need finder=true.")
             lexicon = tasks.lexicon(store, model, self._corpora / corpora.SCHEMA)
-            labelled = tasks.tokenise(store, lexicon, self._train, model.window)
+            labelled = tasks.tokenise(store, lexicon, self._train, model)
             self.base = tasks.base_job(store, lexicon, labelled, order.settings, order.start)
         self.schema = Schema.load(self._corpora / corpora.SCHEMA)
         self._data = read_json(self._corpora / corpora.SUMMARY)

@@ -10,6 +10,7 @@ from dure_core.documents.corpus import scan
 from dure_core.documents.schema import Schema
 from dure_core.errors import Findings
 from dure_core.files import read_json, write_json
+from dure_core.model.saved import load_architecture
 from dure_core.selftrain import corpora, extraction, fitting, pseudo_labels, pseudo_text, requests, result, tokenising
 from dure_core.settings import Settings
 from dure_core.steps import step
@@ -37,7 +38,7 @@ def validated(out: Path, sources: corpora.Sources) -> None:
 validate = uncached(validated).with_options(name="validate")
 prepare = uncached(corpora.prepare)
 lexicon = uncached(tokenising.lexicon)
-tokenise = uncached(tokenising.tokenise)
+tokenise = uncached(tokenising.labelled_windows).with_options(name="tokenise")
 draw_triples = uncached(requests.draw)
 review_texts = uncached(result.review_texts)
 package = uncached(result.package)
@@ -53,7 +54,7 @@ def train(store: Store, job: Job, dev: Path, title: str) -> Path:
 def _pseudo_label(store: Store, model: Path, lexicon: Path, documents: Path, settings: Settings, device: str) -> Path:
     if corpora.is_raw(documents):
         documents = pseudo_labels.find_entities(store, model, documents, device=device) / pseudo_labels.FOUND
-    shard = tokenising.tokenise(store, lexicon, documents, settings.model.window, False)
+    shard = tokenising.tokenise(store, lexicon, documents, load_architecture(model).window, False)
     for notice in read_json(shard / tokenising.NOTICES):
         logging.getLogger("dure_core").warning("%s", notice)
     return pseudo_labels.pseudo_label(store, model, shard, settings.rounds.label_softness, device=device)

@@ -8,7 +8,7 @@ import jinja2
 
 from dure_core.documents.corpus import read_documents
 from dure_core.documents.schema import Schema
-from dure_core.model.pretrained import pretrained_vocabularies
+from dure_core.model.pretrained import longest_window, pretrained_vocabularies
 from dure_flows.adapters import console, storage
 from dure_flows.adapters.devices import has_gpus
 from dure_flows.adapters.expectations.drift import measure_drift
@@ -30,7 +30,7 @@ def admit(
     reference = list(read_documents(corpus.export(rows, scratch / "reference.jsonl"))) if rows else []
     validator = Validator(Schema.load(storage.local(config.schema_file)) if config.schema_file else None)
     vocabulary = pretrained_vocabularies(model.backbone, model.generator_backbone)[0]
-    gate = Gate(corpus, validator, vocabulary, model.window, out)
+    gate = Gate(corpus, validator, vocabulary, longest_window(model), out)
     gate.sort(arrivals)
     # A first batch is its own training corpus.
     samples = gate.samples if reference else {UNLABELLED: gate.samples[UNLABELLED]}

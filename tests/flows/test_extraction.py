@@ -1,0 +1,63 @@
+import json
+
+import pytest
+
+from dure_core import read_documents, write_documents
+from dure_core.documents.formats.jsonl import to_record
+from tests.commands import finish
+from tests.samples import easy, named_triples, write_lines
+
+BAD = [
+    {"id": "foreign", "text": "北京是中国的首都。"},
+    {"id": "short", "text": "A", "entities": [{"id": "e", "type": "X"}]},
+]
+
+
+def test_a_text_is_printed_as_a_table(dure, trained):
+    result = dure("extract", trained.model, "--text", "Anna works in Rome. The file is number 12.")
+    assert result.code == 0 and " ".join(result.out.split()).count("Anna (PER) works in Rome (LOC)") == 1
+
+
+def test_raw_text_is_scored_end_to_end(dure, trained, data):
+    assert dure("extract", trained.model, "--raw", "--out", "a.csv", data / "test.jsonl").code == 0
+    assert json.loads(dure("evaluate", data / "test.jsonl", "a.csv", "--json").out)["strict_f1"] == 1
+
+
+def test_bad_documents_are_set_aside_and_the_rest_are_done(dure, trained, tmp_path):
+    good = list(map(to_record, easy(3, 7)))
+    path = write_lines(tmp_path / "a.jsonl", good[0], *BAD, *good[1:])
+    path.write_text(path.read_text() + "{cut")
+    result = dure("extract", trained.model, path, "--out", "out")
+    assert result.code == 1 and [d.id for d in read_documents("out")] == [record["id"] for record in good]
+    places = sorted(json.loads(line)["place"] for line in (tmp_path / "out.set-aside.jsonl").open())
+    assert places == [f"{path}, line {n}" for n in ("2, document 'foreign'", "3, document 'short'", 6)]
+    assert dure("extract", trained.model, write_lines(path, *BAD), "--out", "out").code == 1
+    assert len(list(read_documents("out"))) == 3
+    assert dure("extract", trained.model, write_lines(path, *good), "--out", "out").code == 0
+    assert not (tmp_path / "out.set-aside.jsonl").exists()
+
+
+def test_a_large_extraction_fans_out_and_does_no_shard_twice(trained, tmp_path):
+    gold = list(easy(2100, 7))
+    write_lines(tmp_path / "a.jsonl", BAD[0], *({"id": document.id, "text": document.text} for document in gold))
+    _, err = finish(tmp_path, "extract", trained.model, "a.jsonl", "--out", "a.parquet", code=1)
+    found = list(read_documents(tmp_path / "a.parquet"))
+    assert "document 'foreign'" in err and [d.id for d in found] == [d.id for d in gold]
+    assert sum(named_triples(a) == named_triples(b) for a, b in zip(found, gold, strict=True)) > 0.9 * len(gold)
+    shards = {file: file.stat().st_mtime_ns for file in tmp_path.glob("home/steps/extract-*/documents.jsonl")}
+    next(iter(shards)).unlink()
+    finish(tmp_path, "extract", trained.model, "a.jsonl", "--out", "b.jsonl", code=1)
+    assert [file.stat().st_mtime_ns == made for file, made in shards.items()] == [False, *[True] * 4]
+    assert list(read_documents(tmp_path / "b.jsonl")) == found
+
+
+@pytest.mark.parametrize(("option", "cause"), [("--min-score=7", "from 0.01 to 1"), ("corpus", "not both")])
+def test_a_mistaken_option_gets_a_message(dure, trained, option, cause):
+    assert cause in dure("extract", trained.model, "--text", "Anna", option).err
+
+
+def test_predictions_become_a_graph_later(dure, tmp_path):
+    write_documents(easy(40, 7), tmp_path / "a.jsonl")
+    (tmp_path / "aliases.csv").write_text("alias,id\nRome,Q220\n")
+    assert dure("convert", "a.jsonl", "--format", "neo4j", "--out", "graph", "--aliases", "aliases.csv").code == 0
+    assert (tmp_path / "graph/nodes.csv").read_text().count("\nQ220,Rome,LOC,") == 1
