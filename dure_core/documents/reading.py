@@ -17,8 +17,8 @@ from dure_core.documents.source import Source
 from dure_core.errors import DureError, Findings, nearest
 
 _PEEKED = 100
-_BY_ANNOTATOR = ("doccano", "prodigy")
-"""These export a record for each annotator of a text."""
+_BY_ANNOTATOR = ("json", "doccano", "prodigy", "brat")
+"""These files can hold one of several annotators' copies of a text."""
 
 
 def read_records(sources: Sequence[Source], findings: Findings, format: str | None = None) -> Iterator[Record]:
@@ -63,6 +63,7 @@ class _Corpus:
         )
         for number, (origin, content) in enumerate(chain(first, contents), 1):
             shape = self._shape or shape_of(content) or (usual if _is_unmarked(content) else None)
+            shape = "brat" if format == "brat" else shape
             if labelled and shape == "bioc-json":
                 content[bioc.LABELLED] = True
             yield Record(origin, content, f"{source.id}:{number}", shape, source.place)
@@ -94,7 +95,7 @@ class _Corpus:
                 yield record
                 continue
             if counts is None:
-                files = (source for source, format in self._formats.items() if format in ("json", *JSON_FORMATS))
+                files = (source for source, format in self._formats.items() if format in _BY_ANNOTATOR)
                 counts = Counter(_text_key(own) for source in files for own in self._of_file(source, Findings()))
             held[key].append(record)
             if len(held[key]) >= counts[key]:
@@ -117,6 +118,8 @@ def _is_unmarked(content: Any) -> bool:
 
 
 def _text_key(record: Record) -> int | None:
+    if record.shape == "brat":
+        return hash((PurePosixPath(record.content.id).name, record.content.text))
     with suppress(Malformed):
         if record.shape in _BY_ANNOTATOR:
             content = record.content

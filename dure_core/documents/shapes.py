@@ -34,16 +34,18 @@ class Record:
     name: str
     """The id of a document that has none."""
     shape: str | None = None
-    """The format of JSON content. Without it, the content tells."""
+    """Its format. Without it, the content tells."""
     file: str = ""
 
 
 def shape_of(content: Any) -> str | None:
-    """The format that a JSON record shows itself to be of. DuRE's own has no sign."""
+    """The format that a JSON record shows itself to be of, if it does."""
     if not isinstance(content, dict):
         return None
     if docred.is_document(content):
         return "docred"
+    if jsonl.is_record(content):
+        return "jsonl"
     return next((name for name, (is_record, _) in _TOOLS.items() if is_record(content)), None)
 
 

@@ -37,7 +37,8 @@ class HubEncoder(nn.Module):
         # Not on the meta device: buffers such as rotary frequencies are made here, and are in no file.
         with torch.device("cpu"), initialization.no_init_weights():
             config = AutoConfig.for_model(**shape.config)
-            self.model = encoder_of(AutoModel.from_config(config, attn_implementation="eager", dtype=torch.float32))
+            options = {"attn_implementation": "eager", "dtype": torch.float32, "trust_remote_code": False}
+            self.model = encoder_of(AutoModel.from_config(config, **options))
         self.marker = Embedding(1, self.model.get_input_embeddings().embedding_dim)
 
     def forward(self, tokens: Tensor, rows: Tensor | None) -> tuple[Tensor, Tensor | None]:

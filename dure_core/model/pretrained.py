@@ -30,7 +30,7 @@ def from_hub(kind: str, name: str | Path, **options: Any) -> Any:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        return getattr(transformers, kind).from_pretrained(name, **options)
+        return getattr(transformers, kind).from_pretrained(name, trust_remote_code=False, **options)
     except (OSError, ValueError) as error:
         raise DureError(
             f"The pretrained model {name} cannot be loaded. Name a model on the Hugging Face Hub, which "

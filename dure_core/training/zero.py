@@ -72,7 +72,7 @@ class ZeroEngine:
             self._engine.load_checkpoint(merged, tag=_TAG)
 
     def weights(self) -> dict[str, Tensor]:
-        weights = {}
+        weights = {name: buffer.cpu() for name, buffer in self._network.named_buffers()}
         for name, parameter in self._network.named_parameters():
             with deepspeed.zero.GatheredParameters([parameter]):
                 if self.rank == 0:

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from dure_core import Document, DureError, read_documents, write_documents
 from dure_core.documents.corpus import scan
 from dure_core.documents.formats import json_files
+from dure_core.documents.formats.jsonl import to_record
 from dure_core.errors import Findings
-from tests.samples import SHARED, documents, named_triples, names, needs_shared, write_lines
+from tests.samples import SHARED, documents, marked, named_triples, names, needs_shared, write_lines
 
 PUBTATOR = """\
 7|t|Aspirin lowers ERK1/2.
@@ -156,6 +157,14 @@ def test_annotators_in_separate_files_are_settled_by_half_of_them(tmp_path):
     assert findings.counts["relations that too few annotators marked, left out"] == 2
 
 
+def test_brat_folders_of_two_annotators_are_one_corpus(tmp_path):
+    for name, line in {"x": "T1\tPER 0 3\tAda", "y": "T1\tPER 8 10\tBo"}.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "a.txt").write_text("Ada met Bo.")
+        (tmp_path / name / "a.ann").write_text(line)
+    assert list(map(names, read_documents(tmp_path))) == [[["Ada"], ["Bo"]]]
+
+
 def test_prodigy(tmp_path):
     ada, bo = {"start": 0, "end": 3, "label": "PER", "token_start": 0, "token_end": 0}, {"start": 8, "end": 10}
     relation = {"head_span": ada, "child_span": bo | {"label": None}, "label": "met"}
@@ -204,6 +213,11 @@ def test_an_array_is_read_in_pieces(tmp_path, monkeypatch, indent):
     records = [{"id": n, "text": "é" * n, "meta": [True, None, 1.5]} for n in range(90)]
     (tmp_path / "a").write_text(json.dumps(records, indent=indent))
     assert [document.text for document in read_documents(tmp_path / "a")] == [record["text"] for record in records]
+
+
+def test_a_stray_key_does_not_make_our_records_another_format(tmp_path):
+    record = {"meta": {"documents": []}, "answer": "no", "passages": 2} | to_record(document := marked("[A:X] [B:X]"))
+    assert [d.entities for d in read_documents(write_lines(tmp_path / "a", record))] == [document.entities]
 
 
 @needs_shared

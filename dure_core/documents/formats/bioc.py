@@ -43,7 +43,7 @@ def _record(element: Any) -> dict[str, Any]:
 
 
 def is_record(record: dict[str, Any]) -> bool:
-    return "passages" in record
+    return "passages" in record and "text" not in record
 
 
 def has_relations(record: Any) -> bool:

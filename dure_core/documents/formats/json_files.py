@@ -12,7 +12,8 @@ from dure_core.errors import Findings
 _CHUNK, _LARGEST = 1 << 20, 1 << 28
 _BETWEEN = re.compile(r"[\s,]*")
 _LIST = re.compile(r'"(?:documents|PubTator3)"\s*:\s*\[')
-_COLLECTION = re.compile(r'\[?\s*\{(?:(?!"text"|"sents"|"passages"|"data").){0,2000}?' + _LIST.pattern, re.DOTALL)
+_HEADING = r'"\w+"\s*:\s*(?:"[^"]*"|\w+|\{[^{}]*\})\s*,\s*'
+_COLLECTION = re.compile(rf'\[?\s*\{{\s*(?:(?!"text"|"data"){_HEADING}){{0,9}}{_LIST.pattern}')
 
 
 def read_json_records(source: Source, findings: Findings) -> Iterator[tuple[str, Any]]:

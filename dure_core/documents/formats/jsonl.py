@@ -16,6 +16,11 @@ _MENTION_KEYS = {"start", "end", "fragments", "name", "text"}
 _RELATION_KEYS = {"head", "tail", "type", "source", "score", "evidence"}
 
 
+def is_record(record: dict[str, Any]) -> bool:
+    entities = record.get("entities")
+    return isinstance(entities, list) and any(isinstance(first, dict) and "mentions" in first for first in entities[:1])
+
+
 def parse(record: Any, name: str, notice: Callable[[str], None]) -> Document:
     def known(part: Any, keys: set[str]) -> Any:
         if isinstance(part, dict) and not keys.issuperset(part):

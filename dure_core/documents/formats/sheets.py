@@ -94,7 +94,9 @@ def _workbook(source: Source) -> Iterator[Table]:
     try:
         with source.bytes() as data, CalamineWorkbook.from_filelike(data) as book:
             for name in book.sheet_names:
-                rows = enumerate(book.get_sheet_by_name(name).to_python(skip_empty_area=False), 1)
+                rows = enumerate(
+                    book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False), 1
+                )
                 yield f"{source.place}, sheet {name!r}", ((f"row {n}", list(map(_cell, row))) for n, row in rows)
     except CalamineError as error:
         raise ValueError(error) from None

@@ -30,6 +30,7 @@ from dure_flows.cli.models import model_folder
 # Starting the flow costs ten seconds, which is worth it for a minute or more of work.
 _ALONE = {False: 2048, True: 16_384}
 _SHOWN = 20
+_ROWS = ("docred", "leaderboard")
 
 
 def extract(options: Namespace) -> None:
@@ -44,8 +45,7 @@ def extract(options: Namespace) -> None:
         with extraction.setting_aside(Path(scratch, SET_ASIDE)) as aside:
             given = filter(None, (checked_input(text, number, aside) for number, text in enumerate(options.text, 1)))
             read = chain(given, extraction.sound_inputs(files, options.input_format, aside))
-            inputs = (replace(document, entities=None) if options.raw else document for document in read)
-            found = _extracted(extractor, folder, inputs, options, aside)
+            found = _extracted(extractor, folder, (_as_asked(d, options) for d in read), options, aside)
             if options.out:
                 _write(found, options, aside)
             else:
@@ -70,6 +70,13 @@ def print_triples(documents: Iterable[Document], schema: Schema) -> None:
             console.print_table(["Head", "Relation", "Tail", "Score", "Evidence"], rows)
         else:
             print(console.printable(f"No triples. Entities: {', '.join(names.values()) or 'none'}."))
+
+
+def _as_asked(document: Document, options: Namespace) -> Document:
+    document = replace(document, entities=None) if options.raw else document
+    if document.entities is None and options.format in _ROWS:
+        raise DureError(f"{document.place}: leaderboard rows number given entities, and it has none; use --format csv")
+    return document
 
 
 def _extracted(
@@ -111,7 +118,7 @@ def _write(found: Iterable[Document], options: Namespace, aside: SetAside) -> No
             aside.raise_faults()
 
     with storage.output(options.out) as out:
-        format = output_format(out, "leaderboard" if options.format == "docred" else options.format)
+        format = output_format(out, "leaderboard" if options.format in _ROWS else options.format)
         write_documents(counted(), out, format, naming(options))
     console.say(f"Wrote {triples} triples from {documents} documents to {options.out}")
 

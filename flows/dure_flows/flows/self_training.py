@@ -82,6 +82,8 @@ class _Training:
                 raise DureError("Some unlabelled documents have no entities, so they need finder=true.")
             lexicon = tasks.lexicon(store, model, self._corpora / corpora.SCHEMA)
             labelled = tasks.tokenise(store, lexicon, self._train, model)
+            for name in (holdout.DEV, holdout.TEST):  # a text that cannot be read is refused now, not after training
+                tasks.tokenise(store, lexicon, self._corpora / name, model)
             self.base = tasks.base_job(store, lexicon, labelled, order.settings, order.start)
         self.schema = Schema.load(self._corpora / corpora.SCHEMA)
         self._data = read_json(self._corpora / corpora.SUMMARY)

@@ -144,7 +144,7 @@ class Gate:
             if returned and (record := record["record"]) is None:
                 self.findings.notice(found.origin, "lines of a quarantine file that hold no record")
                 continue
-            found.content, kept = record, None if isinstance(record, Standoff) else record
+            found.content, kept = record, None if isinstance(record, Standoff) or found.shape == "brat" else record
             if isinstance(record, dict) and record.get("withdrawn") is True:
                 try:
                     yield _Delivery(address, required(record, "id", str), record, None)
