@@ -1,6 +1,7 @@
 """Writing documents, their triples or their graph. An output appears whole."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from os import PathLike
@@ -44,7 +45,7 @@ def write_documents(
         "label-studio": (label_studio.to_record(d, partial(findings.notice, d.place)) for d in documents),
         "leaderboard": (row for document in documents for row in docred.to_rows(document)),
     }
-    with whole(Path(path).resolve()) as scratch:
+    with _encodable(), whole(Path(path).resolve()) as scratch:
         text = partial(create_text, scratch, Path(path).suffix == ".gz")
         if format == "parquet":
             parquet.write(document_blocks(documents, 2048), scratch)
@@ -64,3 +65,11 @@ def write_documents(
             with text() as stream:
                 stream.writelines(lines)
     findings.log()
+
+
+@contextmanager
+def _encodable() -> Iterator[None]:
+    try:
+        yield
+    except UnicodeEncodeError as error:
+        raise DureError(f"{error.object[:80]!r} has half of a UTF-16 character, which only JSON can hold.") from None

@@ -1,7 +1,7 @@
 """Training a round's model, fitting its threshold on dev, and scoring it."""
 
 import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from dure_core.documents.corpus import read_documents
-from dure_core.documents.document import Document
 from dure_core.errors import DureError
 from dure_core.evaluation import metrics
 from dure_core.extractor import Extractor
@@ -87,9 +86,9 @@ def evaluate(
     """The scores of what `Extractor` predicts from the saved model, and under "raw" those without given entities."""
     extractor, facts = Extractor.load(model, device), metrics.TrainingFacts.of(read_documents(training))
 
-    def scores(inputs: Iterable[Document]) -> dict[str, Any]:
+    def scores(raw: bool) -> dict[str, Any]:
+        inputs = (replace(d, entities=None if raw else d.entities, origin="") for d in read_documents(gold))
         return metrics.evaluate(zip(read_documents(gold), extractor.stream(inputs), strict=True), facts, frequent)
 
-    raw = (replace(document, entities=None) for document in read_documents(gold))
     finds = load_architecture(model).type_count
-    write_json(out / METRICS, scores(read_documents(gold)) | ({"raw": scores(raw)} if finds else {}))
+    write_json(out / METRICS, scores(raw=False) | ({"raw": scores(raw=True)} if finds else {}))

@@ -98,7 +98,7 @@ def on_device(work: Callable[..., Path]) -> Callable[..., Result]:
 
 
 def _received(store: Store, result: Result) -> Path:
-    for notice in result[1]:
+    for notice in dict.fromkeys(result[1]):
         console.notice(notice)
     store.need(folder := store.root / result[0])
     return folder
