@@ -45,6 +45,7 @@ class Evidence(nn.Module):
         inputs = torch.stack([feature.float().expand_as(mass) for feature in features], -1)
         with torch.autocast(device.type, enabled=False):
             correction: Tensor = self.output(self.hidden(2 * inputs).relu())[..., 0]
-        # Untaught, a sentence counts if it mentions either entity and gets half the best one's weight.
-        logits = share + math.log(2) - 4 * ~either + 4 * correction
+        # Untaught, a sentence counts if it mentions either entity and gets half the best one's weight,
+        # or mentions both and gets a fifteenth.
+        logits = share + math.log(2) + 2 * both - 4 * ~either + 4 * correction
         return logits.masked_fill(numbers >= torch.from_numpy(counts).to(device)[window, None], _OUTSIDE)

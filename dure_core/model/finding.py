@@ -16,8 +16,7 @@ from dure_core.model.saved import Model
 from dure_core.model.vocabulary import Tokenised
 
 _WINDOW, _MARGIN = 448, LONGEST_MENTION
-# A missed mention loses every triple of its entity and a false one seldom gets any, so doubt favours the mention.
-_LEAST, _LEAST_NESTED = -1.0, 1.0
+_LEAST, _LEAST_NESTED = 0.0, 1.0  # logits
 _LINKS_AT_ONCE = 16_384
 Piece = tuple[int, int, int, int]
 """A document, a window's first token, and the range of tokens at which its mentions may start."""

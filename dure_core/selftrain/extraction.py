@@ -16,7 +16,7 @@ from dure_core.extractor import Extractor
 from dure_core.files import create_text, files_under, json_line
 from dure_core.selftrain.resident import resident_model
 from dure_core.steps import step
-from dure_core.store import Store
+from dure_core.store import RECORD, Store
 
 SHARD, EXTRACTED, SET_ASIDE = "shard.jsonl", "documents.jsonl", "set-aside.jsonl"
 _SHARD_DOCUMENTS = 512
@@ -56,7 +56,8 @@ def sound_inputs(corpus: Corpus, format: str | None, findings: Findings) -> Iter
 def imported(out: Path, source: Path) -> None:
     """A file, or a folder's files, in the store, where every worker can reach them."""
     for file in files_under(source):
-        shutil.copyfile(file, out / file.name)
+        if file.name != RECORD:
+            shutil.copyfile(file, out / file.name)
 
 
 def stored_shards(store: Store, documents: Iterable[Document], scratch: Path) -> Iterator[Path]:

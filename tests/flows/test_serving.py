@@ -52,7 +52,11 @@ def test_it_answers_as_the_library_does_and_as_openapi_says(service, trained):
     assert shapes.Answer.model_validate(answer).model_dump(exclude_unset=True) == answer
     described = service.client.get("/openapi.json").json()
     body = described["paths"]["/extract"]["post"]["requestBody"]["content"]["application/json"]["schema"]
-    assert body["properties"]["documents"]["items"]["$ref"].rpartition("/")[2] in described["components"]["schemas"]
+    easy_text = "Anna works in Rome. The file is number 12."
+    document = body["properties"]["documents"]["items"]["anyOf"][0]["$ref"]
+    assert document.rpartition("/")[2] in described["components"]["schemas"]
+    (raw,) = service.client.post("/extract", json={"documents": [easy_text]}).json()["documents"]
+    assert [relation["type"] for relation in raw["relations"]] == ["works in"]
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,7 @@ def train(store: Store, job: Job, dev: Path, title: str) -> Path:
 
 
 def _pseudo_label(store: Store, model: Path, lexicon: Path, documents: Path, settings: Settings, device: str) -> Path:
+    store.need(model)
     if corpora.is_raw(documents):
         documents = pseudo_labels.find_entities(store, model, documents, device=device) / pseudo_labels.FOUND
     shard = tokenising.tokenise(store, lexicon, documents, load_architecture(model).window, False)
