@@ -58,7 +58,7 @@ class TrainingSettings:
     generator_examples: int = _within(4, 1)
     generator_target: Literal["sentences", "document"] = "sentences"
     classifier_weight: float = _within(5.0, 0)
-    finder_weight: float = _within(3.0, 0)
+    finder_weight: float = _within(1.0, 0)
     finder_share: float = _within(0.5, 0.01, 1)
     generator_weight: float = _within(0.2, 0)
     ranking_weight: float = _within(0.02, 0)

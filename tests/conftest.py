@@ -51,7 +51,10 @@ def schema():
 def data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     for seed, (name, count) in enumerate({"labelled": 40, "dev": 12, "test": 12, "unlabelled": 24}.items(), 1):
-        write_documents(easy(count, seed, labelled=name != "unlabelled"), folder / f"{name}.jsonl")
+        documents = list(easy(count, seed, labelled=name != "unlabelled"))
+        for document in documents[-4:] if name == "unlabelled" else ():
+            document.entities = None
+        write_documents(documents, folder / f"{name}.jsonl")
     return folder
 
 

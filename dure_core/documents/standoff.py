@@ -112,7 +112,7 @@ class Standoff:
                 groups[root(node)].append((mark, mention, node))
         entities, owners = list[Entity](), {mark.key: list[str]() for mark in self.marks or ()}
         for members in groups.values():
-            types = Counter(mark.type.strip() or UNTYPED for mark, _, _ in members)
+            types = Counter(" ".join(mark.type.split()) or UNTYPED for mark, _, _ in members)
             if len(types) > 1:
                 notice("entities whose mentions differ in type, given the commonest")
             ids = [node for _, _, node in members if isinstance(node, str)]
@@ -135,7 +135,7 @@ class Standoff:
             else:
                 for pair in product(owners[link.head], owners[link.tail]):
                     for head, tail in (pair, pair[::-1])[: 1 + link.undirected]:
-                        kind = link.type.strip()
+                        kind = " ".join(link.type.split())
                         relations[head, tail, kind] = Relation(head, tail, kind, self.source, link.score)
         return list(relations.values())
 

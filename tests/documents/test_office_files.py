@@ -38,7 +38,7 @@ def check_tables(corpus):
 @pytest.mark.parametrize(("encoding", "delimiter"), [("utf-8", ","), ("utf-8-sig", ";"), ("utf-16", "\t")])
 def test_csv_as_spreadsheets_save_it(tmp_path, encoding, delimiter):
     for name, rows in (("b", TEXTS), ("a", TRIPLES)):
-        write_table(tmp_path / name, [*rows, [""] * 3], encoding, delimiter=delimiter)
+        write_table(tmp_path / name, [["Our texts, 2020"], [], *rows, [""] * 3], encoding, delimiter=delimiter)
     check_tables(tmp_path)
     assert [document.entities for document in read_documents(tmp_path / "b")] == [None, None]
 

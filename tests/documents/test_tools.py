@@ -66,6 +66,12 @@ def test_pubtator_is_unlabelled_until_its_table_is_named(tmp_path):
     assert named_triples(first) == {("Aspirin", "chem_gene:lowers", "ERK1/2")} and second.gold == []
 
 
+@pytest.mark.parametrize("start", [7, 9])
+def test_spaces_after_a_pubtator_title_count_only_if_the_offsets_say_so(tmp_path, start):
+    (tmp_path / "a").write_text(f"1|t|Title.  \n1|a|Ada left.\n1\t{start}\t{start + 3}\tAda\tPER\tQ7 \n")
+    assert list(map(names, read_documents(tmp_path / "a"))) == [[["Ada"]]]
+
+
 def test_pubtator_faults_are_all_listed_with_their_lines(tmp_path):
     (tmp_path / "a").write_text(
         PUBTATOR.format("7 lowers D1 11\n").replace("15\t21", "16\t22").replace("\t45", "\t450")

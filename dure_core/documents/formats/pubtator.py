@@ -7,6 +7,7 @@ from typing import Any
 from dure_core.documents.formats.concepts import add_relation, ids_in
 from dure_core.documents.formats.records import optional, required
 from dure_core.documents.formats.tables import Triples
+from dure_core.documents.offsets import holds
 from dure_core.documents.source import Source
 from dure_core.documents.standoff import Mark, Standoff
 from dure_core.errors import Findings
@@ -57,7 +58,10 @@ def _standoff(block: list[tuple[int, str]], labelled: bool, triples: Triples) ->
                 "nor a relation (id, type, concept, concept); part its fields with tabs"
             )
     relations += [(row.head, row.type, row.tail, row.note) for row in triples.take(name)]
-    text = " ".join(filter(None, passages))
+    # An editor may have left spaces after a passage. They stay only if the offsets count them.
+    text, kept = (" ".join(filter(None, own)) for own in (map(str.rstrip, passages), passages))
+    if text != kept and not all(holds(text, mark.spans, mark.stated) for mark in marks):
+        text = kept
     standoff = Standoff(name, text, marks or ([] if labelled else None), [] if labelled else None, by_id=True)
     standoff.faults = faults
     for relation in relations:

@@ -30,7 +30,7 @@ def optional(record: Any, key: str, kind: type[T]) -> T | None:
     if value is None or type(value) is kind:
         return value
     # Tools write ids as numbers, and whole numbers as 3.0 or "3".
-    if (type(value) is int and kind in (str, float)) or (kind is int and _WHOLE.fullmatch(str(value))):
+    if (type(value) is int and kind in (str, float)) or (kind in (int, str) and _WHOLE.fullmatch(str(value))):
         return kind(int(str(value).partition(".")[0]))  # type: ignore[call-arg]
     raise Malformed(f'"{key}" must be {_KINDS[kind]}, not {_brief(value)}')
 

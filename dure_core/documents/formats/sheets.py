@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 
 from dure_core.documents.document import MAX_CHARACTERS
 from dure_core.documents.formats import parquet
@@ -20,7 +20,7 @@ _HEADINGS = {
     "head_type": ("headtype", "subjecttype", "entity1type"),
     "tail_type": ("tailtype", "objecttype", "entity2type"),
 }
-_DELIMITERS = ",;\t|"
+_DELIMITERS, _TOP_ROWS = ",;\t|", 10
 _FORMULA = re.compile(r"'*\s*[-=+@\t\r]")
 
 
@@ -30,6 +30,8 @@ class Sheet:
     header: list[str]
     rows: Iterator[tuple[str, list[str]]]
     """Those below the header that are not blank, each with its place."""
+    skipped: int = 0
+    """Rows above the header."""
 
 
 def columns(header: list[str]) -> dict[str, int]:
@@ -41,8 +43,13 @@ def columns(header: list[str]) -> dict[str, int]:
     return {role: number for role, number in found.items() if number is not None}
 
 
-def delimiter_of(line: str) -> str:
-    return max(_DELIMITERS, key=lambda sign: (len(columns(line.split(sign))), line.count(sign)))
+def delimiter_of(*lines: str) -> str:
+    """The one that shows the most known headings, else the commonest."""
+
+    def merit(sign: str) -> tuple[int, int]:
+        return max((len(columns(line.split(sign))) for line in lines), default=0), "".join(lines).count(sign)
+
+    return max(_DELIMITERS, key=merit)
 
 
 def as_text(cell: str) -> str:
@@ -58,8 +65,9 @@ def sheets(source: Source, format: str) -> Iterator[Sheet]:
     tables = {"spreadsheet": _workbook, "parquet-table": _parquet}.get(format, _delimited)(source)
     for place, numbered in tables:
         rows = ((f"{place}, {number}", cells) for number, cells in numbered if any(map(str.strip, cells)))
-        if first := next(rows, None):
-            yield Sheet(first[0], first[1], rows)
+        if top := list(islice(rows, _TOP_ROWS)):  # a title may stand above the header
+            at = max(range(len(top)), key=lambda number: len(columns(top[number][1])))
+            yield Sheet(*top[at], chain(top[at + 1 :], rows), at)
 
 
 Table = tuple[str, Iterator[tuple[str, list[str]]]]
@@ -67,11 +75,11 @@ Table = tuple[str, Iterator[tuple[str, list[str]]]]
 
 def _delimited(source: Source) -> Iterator[Table]:
     def rows() -> Iterator[tuple[str, list[str]]]:
-        line = 1 + hinted
+        line = 1
         try:
             for cells in reader:
                 yield f"line {line}", cells
-                line = reader.line_num + 1 + hinted
+                line = reader.line_num + 1
         except csv.Error as error:
             cause = f"the row of line {line} cannot be read ({error})"
             raise DureError(
@@ -80,11 +88,8 @@ def _delimited(source: Source) -> Iterator[Table]:
 
     csv.field_size_limit(2 * MAX_CHARACTERS)
     with source.text(newline="") as stream:
-        hinted = (first := stream.readline()).startswith("sep=")  # Excel's way of naming the delimiter
-        lines = [] if hinted else [first]
-        while not "".join(lines).strip() and (line := stream.readline()):
-            lines.append(line)
-        reader = csv.reader(chain(lines, stream), delimiter=delimiter_of("".join(lines)), strict=True)
+        top = list(islice(stream, _TOP_ROWS))
+        reader = csv.reader(chain(top, stream), delimiter=delimiter_of(*top), skipinitialspace=True, strict=True)
         yield source.place, rows()
 
 

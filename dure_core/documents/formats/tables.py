@@ -44,6 +44,7 @@ class Triples:
         self.unreadable.add(source)
         with source.guarded(findings):
             for sheet in sheets(source, format):
+                findings.notice(sheet.place, "rows above a table's header, left out", sheet.skipped)
                 if "head" in (roles := columns(sheet.header)) and ("id" in roles or "text" in roles):
                     self._add(sheet, roles, findings)
                 elif is_headerless(sheet.header):
