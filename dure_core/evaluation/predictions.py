@@ -106,10 +106,12 @@ def _from_table(sources: Sequence[Source], findings: Findings) -> dict[str, Docu
 
 
 def _fitted(predicted: Document, gold: Document, findings: Findings) -> Document:
-    """A prediction that lists no entities, or only some of the gold's, gets the gold's."""
+    """Rows that number the gold's entities, or list some of them, get all of them."""
     if predicted.text and predicted.text != gold.text:
         findings.fault(predicted.place, "its text differs from the gold document's, so their offsets do not compare")
     entities, relations = gold.entities or [], predicted.relations or []
+    if predicted.entities is None and not relations:
+        return predicted
     if predicted.entities is None:
         ids = {str(number): entity.id for number, entity in enumerate(entities)}
         if strangers := {end for r in relations for end in (r.head, r.tail)} - ids.keys():

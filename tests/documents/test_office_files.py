@@ -88,6 +88,14 @@ def test_a_name_stays_text_in_a_spreadsheet_and_comes_back(tmp_path):
     assert list(map(named_triples, read_documents(tmp_path))) == [named_triples(document)]
 
 
+def test_a_table_of_predictions_labels_nothing(tmp_path):
+    document = marked("[A:X] met [B:X]", ("A", "met", "B"))
+    document.relations[0].source = "model"
+    write_documents([document], tmp_path / "triples.csv")
+    write_table(tmp_path / "texts.csv", [["id", "text"], ["d", document.text], ["e", "Nothing."]])
+    assert [document.gold for document in read_documents(tmp_path)] == [None, None]
+
+
 def test_pdf_pages_end_in_form_feeds_and_a_scan_is_explained(tmp_path):
     for name, pages in {"scan": [""], "report.pdf": ["", "Zoë left.\nShe came back."]}.items():
         pdf = FPDF()

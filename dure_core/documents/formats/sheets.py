@@ -14,8 +14,8 @@ from dure_core.errors import DureError
 _HEADINGS = {
     "id": ("document", "documentid", "docid", "doc", "textid", "pmid", "id"),
     "text": ("text", "documenttext", "content", "body", "abstract", "sentence"),
-    "head": ("head", "subject", "headname", "headentity", "entity1", "arg1", "from"),
-    "tail": ("tail", "object", "tailname", "tailentity", "entity2", "arg2", "to"),
+    "head": ("head", "subject", "headname", "headentity", "entity1", "arg1"),
+    "tail": ("tail", "object", "tailname", "tailentity", "entity2", "arg2"),
     "type": ("relation", "predicate", "relationtype", "relationship", "type", "label"),
     "head_type": ("headtype", "subjecttype", "entity1type"),
     "tail_type": ("tailtype", "objecttype", "entity2type"),
@@ -99,9 +99,8 @@ def _workbook(source: Source) -> Iterator[Table]:
     try:
         with source.bytes() as data, CalamineWorkbook.from_filelike(data) as book:
             for name in book.sheet_names:
-                rows = enumerate(
-                    book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False), 1
-                )
+                sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+                rows = enumerate(sheet.to_python(skip_empty_area=False), 1)
                 yield f"{source.place}, sheet {name!r}", ((f"row {n}", list(map(_cell, row))) for n, row in rows)
     except CalamineError as error:
         raise ValueError(error) from None

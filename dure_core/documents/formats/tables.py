@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from dure_core.documents.document import SOURCES
+from dure_core.documents.document import GOLD_SOURCES, SOURCES
 from dure_core.documents.formats.sheets import Sheet, as_written, columns, sheets
 from dure_core.documents.sentences import Span
 from dure_core.documents.source import Source
@@ -28,7 +28,6 @@ class Row(NamedTuple):
     head_type: str
     tail_type: str
     note: str
-    source: str
     place: str
 
 
@@ -74,20 +73,19 @@ class Triples:
                 findings.fault(rows[0].place, f"no text has the id {document!r}; mend it, or name the texts' file too")
 
     def _add(self, sheet: Sheet, roles: dict[str, int], findings: Findings) -> None:
-        """A score in a row shows that a model made it."""
         header = [name.strip().casefold() for name in sheet.header]
         for place, cells in _full(sheet, findings):
             own = {role: as_written(cells[number].strip()) for role, number in roles.items()}
             others = dict(zip(header, cells, strict=True))
             triple, key = [own[role] for role in ("head", "type", "tail")], own.get("id") or own.get("text", "")
-            source = (
-                others["source"] if others.get("source") in SOURCES else "model" if others.get("score") else "human"
-            )
-            if all(triple) and key:
+            source = others.get("source", "")
+            if source not in GOLD_SOURCES and (source in SOURCES or others.get("score")):
+                findings.notice(place, 'triples with a score, left out as a model\'s unless their source is "human"')
+            elif all(triple) and key:
                 note = "".join(cells[4:5]) if roles is _HEADERLESS else ""
                 head, kind, tail = triple
                 types = own.get("head_type", ""), own.get("tail_type", "")
-                self.rows[key].append(Row(head, kind, tail, *types, note, source, place))
+                self.rows[key].append(Row(head, kind, tail, *types, note, place))
             elif key and not any(triple):
                 self.rows.setdefault(key, [])
             else:
@@ -169,12 +167,7 @@ def _annotate(standoff: Standoff, rows: list[Row]) -> None:
             Mark(key, [(a, b)], types[name], standoff.text[a:b]) for key, (a, b) in zip(keys, own, strict=False)
         ]
         standoff.same.append(keys)
-    gold = [row for row in rows if row.source in ("human", "rule")]
-    standoff.source = "human" if gold or not rows else "model"
-    standoff.notices += ["relations made by a model, left out"] * (len(rows) - len(gold or rows))
-    standoff.links = [
-        Link(row.head, row.tail, row.type) for row in gold or rows if places[row.head] and places[row.tail]
-    ]
+    standoff.links = [Link(row.head, row.tail, row.type) for row in rows if places[row.head] and places[row.tail]]
 
 
 def _occurrences(name: str, text: str) -> list[Span]:
