@@ -151,17 +151,17 @@ def _cut(whole: Window, size: int) -> Iterator[Window]:
 
 def recut(windows: Sequence[Window], size: int) -> list[Window]:
     """The windows joined into one text, with no relation from one to another, and cut into even parts."""
-    counts = ((len(w.tokens), len(w.entities), w.sentences[-1] + 1) for w in windows)
-    firsts = np.cumsum([(0, 0, 0), *counts], 0, np.int32)
-    moves = {"opens closes": 0, "owners heads tails cited_heads cited_tails": 1, "sentences cited": 2}
-    moved = {name: firsts[:, column] for names, column in moves.items() for name in names.split()}
-    columns = {
-        name: np.concatenate(
-            [getattr(w, name) + (moved[name][n] if name in moved else 0) for n, w in enumerate(windows)]
-        )
-        for name in (*moved, "tokens", "types", "relations", "targets")
-    }
-    whole = Window(0, entities=np.arange(firsts[-1, 1], dtype=np.int32), **columns)
+    parts, tokens, entities, sentences = [], 0, 0, 0
+    for w in windows:
+        shifts = {"tokens types relations targets": 0, "opens closes": tokens}
+        shifts |= {
+            "owners heads tails cited_heads cited_tails": entities,
+            "sentences cited": sentences - w.sentences[0],
+        }
+        parts.append({name: getattr(w, name) + shift for names, shift in shifts.items() for name in names.split()})
+        tokens, entities, sentences = tokens + len(w.tokens), entities + len(w.entities), parts[-1]["sentences"][-1] + 1
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    whole = Window(0, entities=np.arange(entities, dtype=np.int32), **columns)
     edges = np.linspace(0, len(whole.tokens), math.ceil(len(whole.tokens) / size) + 1).astype(int).tolist()
     return [_part(whole, start, end - start) for start, end in pairwise(edges)]
 

@@ -99,6 +99,13 @@ def test_files_that_belong_together_may_arrive_apart(inbox):
     (inbox.folder / "a.ann").write_text("T1\tPER 0 4\tAnna\nT2\tPER 9 12\tTom\nR1\tmet Arg1:T1 Arg2:T2\n")
     (inbox.folder / "triples.csv").write_text("id,head,relation,tail\nb,Tom,met,Eva\n")
     assert {name: len(record["relations"]) for name, record in stored(inbox.take()).items()} == {"a": 1, "b": 1}
+    (inbox.folder / "triples.csv").unlink()
+    (inbox.folder / "more.csv").write_text("id,text\nc,Eva left.\n")
+    assert {name: row.kind == "labelled" for name, row in inbox.take().rows.items()} == {
+        "a": True,
+        "b": True,
+        "c": False,
+    }
 
 
 def test_a_quarantine_file_can_be_sent_again_once_the_schema_allows_it(inbox, tmp_path):

@@ -91,16 +91,20 @@ class Gate:
     def _news(self, arrivals: Sequence[Arrival]) -> Iterator[tuple[_Delivery, dict[str, Any], str, str]]:
         """What a changed file still holds from before is not news, even if the corpus has moved on since."""
         rows, files = list(self._corpus.rows(len(self._corpus))), {short_hash(a.source.place) for a in arrivals}
-        current = {name: row.content for name, row in lasting.latest(rows).items()}
+        latest = lasting.latest(rows).values()
+        current, labelled = {r.id: r.content for r in latest}, {r.id for r in latest if r.kind == LABELLED}
+        old_files = {arrival.source.place for arrival in arrivals if not arrival.is_new}
         last = {(row.file, row.id): row for row in rows if row.file in files}
         before = {(r.file, r.id, r.content) for r in rows if r.file in files and r.batch == last[r.file, r.id].batch}
-        del rows
+        del rows, latest
         changed: set[tuple[str, str]] = set()
         for delivery in self._sound(arrivals):
             document, source = delivery.document, (short_hash(delivery.address), delivery.id)
             record = jsonl.to_record(document) if document else {}
             content = short_hash(record | {"id": None}) if document else ""
             repeated = (*source, content) in before and source not in changed
+            # The table that once labelled an unchanged text may have been cleared from the inbox.
+            repeated |= delivery.address in old_files and delivery.id in labelled and not (document and document.gold)
             if repeated or current.get(delivery.id, "") == content:
                 if not (document or repeated):
                     self.findings.notice(delivery.address, "withdrawals of documents that the corpus does not hold")

@@ -30,6 +30,8 @@ class Arrival:
     """A copy, under its address."""
     tag: str
     content: str
+    is_new: bool = True
+    """Otherwise it is read again only for another file's sake."""
 
 
 def collect(sources: Sequence[str], ledger: Ledger, settle: float, scratch: Path, findings: Findings) -> list[Arrival]:
@@ -92,7 +94,7 @@ def _partners(arrivals: list[Arrival], listed: dict[str, storage.Entry], scratch
         near = dirname(address) in folders and source.suffix not in _ALONE
         asked = address not in taken and (address in wanted or near) and _copied(entry, source.path)
         if asked and (address in wanted or recognise(source) in _JOINED):
-            partners.append(Arrival(source, entry.tag, fingerprint([source.path])))
+            partners.append(Arrival(source, entry.tag, fingerprint([source.path]), is_new=False))
     return partners
 
 
