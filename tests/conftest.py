@@ -67,6 +67,8 @@ def quick(backbone):
         "epochs": 30,
         "learning_rate": 0.01,
         "dropout": 0,
+        "joining": 0,
+        "finder_weight": 3,
         "freeze_embeddings": False,
         "generator_weight": 5,
         "round_learning_rate": 0.001,

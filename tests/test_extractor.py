@@ -129,9 +129,11 @@ def test_symmetry_and_inverses_hold(copy, mirror):
     assert all(margin == margins[w, t, h, other] for (w, h, t, r), margin in margins.items() if r == 0)
 
 
-def test_a_least_score_trades_recall(trained):
-    counts = [
-        sum(len(d.relations) for d in Extractor.load(trained.model, min_score=least).extract(easy(20, 7)))
-        for least in (0.5, 1)
-    ]
-    assert counts == [20, 0]
+def test_a_least_score_keeps_the_triples_that_reach_it(trained):
+    def scores(least):
+        found = Extractor.load(trained.model, min_score=least).extract(easy(20, 7))
+        return sorted(relation.score for document in found for relation in document.relations)
+
+    every = scores(0.5)
+    above = scores(every[0] + 5e-5)  # scores are rounded to four places
+    assert len(every) == 20 and above == [score for score in every if score > every[0]]

@@ -94,8 +94,9 @@ def _textual(text: str, suffix: str) -> str | None:
         return "bioc-xml"
     if text.startswith("<") and _HTML.search(text):
         return "html"
-    cells = first.split(sheets.delimiter_of(first))
-    roles = sheets.columns(cells)
-    if len(roles) > 1 or ("text" in roles and suffix not in _TEXT_SUFFIXES) or tables.is_headerless(first.split("\t")):
+    top = text.split("\n", 10)[: 1 if suffix in _TEXT_SUFFIXES else 10]  # a title may stand above the header
+    roles = [sheets.columns(line.split(sheets.delimiter_of(line))) for line in top]
+    only_texts = "text" in roles[0] and suffix not in _TEXT_SUFFIXES
+    if only_texts or max(map(len, roles)) > 1 or tables.is_headerless(first.split("\t")):
         return "csv"
     return None if text.startswith("<?xml") else _BY_SUFFIX.get(suffix, "text")

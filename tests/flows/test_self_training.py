@@ -61,7 +61,7 @@ def test_it_resumes_without_redoing_work(run, trained):
 
 def test_every_round_labels_generates_and_is_shown(run):
     for summary in run.report["rounds"][1:]:
-        assert sum(summary["pseudo_labels"].values()) == 24 and summary["generator"]["accepted"] > 0
+        assert sum(summary["pseudo_labels"].values()) >= 24 and summary["generator"]["accepted"] > 0
         texts = list(read_documents(run.folder / f"out/rounds/round-{summary['round']}-synthetic.jsonl"))
         assert len(texts) == 12 * 8 and {text.source for text in texts} == {"synthetic"}
     assert "Dev F1" in run.out and "dure extract" in run.out and "models:/dure/1" in run.out

@@ -64,7 +64,8 @@ def test_generated_texts_are_kept_as_synthetic(trained, tmp_path):
     assert len(samples) == 128 and all(s.source == "synthetic" and s.gold is None for s in samples)
     model = Model.load(trained.model)
     taught = [Prompts(model.vocabulary, model.schema).read(list(window.better)).text for window in windows]
-    assert taught and taught == [s.text for s in samples if s.meta["role"] == "x+"]
+    groups = [{s.meta["role"]: s.text for s in samples[first : first + 32]} for first in range(0, 128, 32)]
+    assert any(taught) and taught == [own["x+"] if "x-" in own else "" for own in groups if "x+" in own]
 
 
 def test_a_bad_round_is_not_chosen(tmp_path):

@@ -28,6 +28,7 @@ def job(trained, tmp_path_factory):
         w.cited_heads, w.cited_tails, w.cited = w.heads, w.tails, w.sentences[:1]
     write_windows(folder, [windows])
     training = replace(trained.job.training, precision="fp32", learning_rate=1e-3, batch_size=3, masking=0.2)
+    training = replace(training, joining=0.5)
     return replace(trained.job, start=trained.model, pseudo=(folder,), steps=8, training=training)
 
 

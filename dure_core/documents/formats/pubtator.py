@@ -58,10 +58,9 @@ def _standoff(block: list[tuple[int, str]], labelled: bool, triples: Triples) ->
                 "nor a relation (id, type, concept, concept); part its fields with tabs"
             )
     relations += [(row.head, row.type, row.tail, row.note) for row in triples.take(name)]
-    # An editor may have left spaces after a passage. They stay only if the offsets count them.
-    text, kept = (" ".join(filter(None, own)) for own in (map(str.rstrip, passages), passages))
-    if text != kept and not all(holds(text, mark.spans, mark.stated) for mark in marks):
-        text = kept
+    text, stripped = (" ".join(filter(None, own)) for own in (passages, map(str.rstrip, passages)))
+    if text != stripped and not all(holds(text, mark.spans, mark.stated) for mark in marks):
+        text = stripped  # an editor has left spaces after the title, which the offsets do not count
     standoff = Standoff(name, text, marks or ([] if labelled else None), [] if labelled else None, by_id=True)
     standoff.faults = faults
     for relation in relations:
