@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from dure_core.model.classifier import ATLOP_BLOCK, Classifier
+from dure_core.model.classifier import ATLOP_BLOCK, DISTANCES, Classifier
 from dure_core.model.vocabulary import END, PAD
 from dure_core.model.windows import Window
 
@@ -48,6 +48,8 @@ def _window_logits(head: Classifier, states: Tensor, attention: Tensor, window: 
             for n in range(len(vectors))
         ]
         apart = [min(max(a - d, c - b, 0) for a, b in spans[h] for c, d in spans[t]) for h, t in pairs]
-        return scorer(heads, tails, torch.tensor(apart, device=heads.device))
+        passed = heads.new_tensor([[gap >= 2**n for n in range(1, DISTANCES + 1)] for gap in apart])
+        hidden = scorer.mix(torch.cat([heads, tails, heads * tails], 1)) + scorer.distance(passed)
+        return scorer.output(scorer.norm(hidden))
     outer = heads.view(len(pairs), -1, ATLOP_BLOCK, 1) * tails.view(len(pairs), -1, 1, ATLOP_BLOCK)
     return functional.linear(outer.flatten(1), scorer.weight, scorer.bias)

@@ -95,8 +95,7 @@ def checked_input(given: Input, number: int, findings: Findings) -> Document | N
     record = Record(f"input {number}", {"text": given} if isinstance(given, str) else given, str(number))
     document = given if isinstance(given, Document) else parse_record(record, findings, labels=False)
     if document := document and replace(document, relations=None):
-        for cause in document.faults():
-            findings.fault(document.place, cause)
+        document.check(findings)
     return document
 
 

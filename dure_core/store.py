@@ -6,6 +6,7 @@ With a remote, the local folder is only a cache, so machines that share no disk 
 import dataclasses
 import json
 import logging
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -138,6 +139,13 @@ class Store:
         if self.remote:
             for file in sorted(files_under(self.root / name), key=lambda file: file.name == RECORD):
                 (self.remote / file.relative_to(self.root).as_posix()).upload(file)
+
+
+def copy_files(source: Path, out: Path) -> None:
+    """A file, or a folder's files without its record."""
+    for file in files_under(source):
+        if file.name != RECORD:
+            shutil.copyfile(file, out / file.name)
 
 
 def _map_paths(value: T, change: Callable[[Path], Path]) -> T:

@@ -87,9 +87,7 @@ def read_documents(corpus: Corpus, format: str | None = None) -> Iterator[Docume
     """Stream a corpus. At the first fault the stream stops, and the error lists every fault."""
     findings = Findings()
     for document in scan(corpus, findings, format=format):
-        for cause in document.faults():
-            findings.fault(document.place, cause)
-        if not findings.fault_count:
+        if document.check(findings) and not findings.fault_count:
             yield document
     findings.raise_faults()
     findings.log()

@@ -3,18 +3,21 @@
 import hashlib
 import re
 import unicodedata
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from dure_core.documents.names import is_vague
 from dure_core.documents.sentences import Span, find_sentences
+from dure_core.errors import Findings
 
 GOLD_SOURCES = ("human", "rule")
 SOURCES = (*GOLD_SOURCES, "model", "synthetic")
 MAX_CHARACTERS = 2_000_000
 PAGE_END = "\f"
+UNTYPED = "unknown"
 _PAGE_CHARACTERS = 4000
 CAUSES = {
     "no entities": 'it has "relations" and no "entities"; list the entities, or remove both to make it raw text',
@@ -88,19 +91,27 @@ class Document:
         return sorted(self.sentences) if self.sentences else find_sentences(self.text)
 
     def quote(self, mention: Mention) -> str:
-        return " ".join(self.text[a:b] for a, b in mention.fragments or [(mention.start, mention.end)])
+        return covered(self.text, mention.fragments or [(mention.start, mention.end)])
 
     def name_of(self, entity: Entity) -> str:
         """The entity's given name, else its longest mention that is a name."""
         return entity.name or max(map(self.quote, entity.mentions), key=lambda words: (not is_vague(words), len(words)))
 
-    def page_ends(self) -> list[int]:
-        """Empty unless the text has pages. An offset lies on page `1 + bisect_left(ends, offset)`."""
-        return [found.start() for found in re.finditer(PAGE_END, self.text)]
+    def paging(self) -> Callable[[int], int] | None:
+        """From an offset to its page, if the text has pages."""
+        ends = [found.start() for found in re.finditer(PAGE_END, self.text)]
+        return (lambda offset: 1 + bisect_left(ends, offset)) if ends else None
 
     def content_hash(self) -> bytes:
         """The same for two copies of a text, whatever their ids, labels, case and spacing."""
         return hashlib.blake2b(squeeze(self.text).encode(), digest_size=12).digest()
+
+    def check(self, findings: Findings) -> bool:
+        """Whether it is sound. Its faults go to `findings`."""
+        causes = list(self.faults())
+        for cause in causes:
+            findings.fault(self.place, cause)
+        return not causes
 
     def faults(self) -> Iterator[str]:
         """What would make a model or a scorer misread the document."""
@@ -119,6 +130,10 @@ class Document:
                 yield CAUSES["no head"].format(type=r.type, head=r.head)
             if r.tail not in ids:
                 yield CAUSES["no tail"].format(type=r.type, tail=r.tail)
+
+
+def covered(text: str, spans: Sequence[Span]) -> str:
+    return " ".join([text[start:end] for start, end in spans])
 
 
 def squeeze(text: str) -> str:

@@ -1,22 +1,18 @@
 """Tools count positions in different units. This finds the one in which a document's spans make sense."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import product
 
-import numpy as np
-
+from dure_core.documents.document import covered
 from dure_core.documents.sentences import Span
 
 BOM = "\ufeff"
 Claim = tuple[list[Span], str | None]
 """A mention's fragments as a file gives them, and the text that it says they cover."""
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
-
-
-def covered(text: str, spans: Sequence[Span]) -> str:
-    return " ".join(text[start:end] for start, end in spans)
 
 
 def holds(text: str, spans: Sequence[Span], stated: str | None) -> bool:
@@ -63,6 +59,8 @@ def _units(text: str, checkable: bool) -> Iterator[tuple[str, Callable[[int], in
     """Each other way to count this text. The unlikely ones are tried only if stated texts can confirm them."""
     if text.isascii() and "\n" not in text:
         return
+    import numpy as np  # it would be most of the start-up time of a command that only reads
+
     codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
     returns, astral = np.append((codes[:-1] == 13) & (codes[1:] == 10), False), (codes > 0xFFFF).astype(int)
     widths, breaks = {"UTF-16 units": astral}, {"line breaks as one character": -1 * returns}
@@ -73,8 +71,8 @@ def _units(text: str, checkable: bool) -> Iterator[tuple[str, Callable[[int], in
     for skip, *choice in product(range(1 + text.startswith(BOM)), *options):
         sizes = (np.ones(len(codes), int) + sum(extra for _, extra in choice))[skip:]
         if unit := ", ".join(filter(None, ["from after the byte-order mark" * skip, *(name for name, _ in choice)])):
-            yield unit, partial(_place, np.insert(np.cumsum(sizes), 0, 0), skip)
+            yield unit, partial(_place, [0, *np.cumsum(sizes).tolist()], skip)
 
 
-def _place(edges: np.ndarray, skip: int, offset: int) -> int:
-    return skip + int(edges.searchsorted(offset)) if offset >= 0 else offset
+def _place(edges: list[int], skip: int, offset: int) -> int:
+    return skip + bisect_left(edges, offset) if offset >= 0 else offset

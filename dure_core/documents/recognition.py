@@ -54,10 +54,8 @@ def is_named_like_a_document(name: str) -> bool:
 
 def is_wanted(source: Source) -> bool:
     """Whether to read a file that merely lies in a folder. Any file could pass for plain text."""
-    found = recognise(source)
-    return (
-        is_named_like_a_document(source.name) and bool(found) and (found != "text" or source.suffix in _TEXT_SUFFIXES)
-    )
+    found = is_named_like_a_document(source.name) and recognise(source)
+    return bool(found) and (found != "text" or source.suffix in _TEXT_SUFFIXES)
 
 
 def only_accompanies(source: Source) -> bool:

@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
-from dure_core.documents.document import Document, Entity, Mention, Relation
+from dure_core.documents.document import UNTYPED, Document, Entity, Mention, Relation, covered
 from dure_core.documents.formats.records import Malformed
-from dure_core.documents.offsets import BOM, covered, holds, in_code_points
+from dure_core.documents.offsets import BOM, holds, in_code_points
 from dure_core.documents.sentences import Span
 
 Notice = Callable[[str], None]
-UNTYPED = "unknown"
 
 
 @dataclass(slots=True)

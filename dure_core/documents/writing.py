@@ -16,8 +16,7 @@ from dure_core.graph import neo4j, rdf
 from dure_core.graph.merging import merged
 from dure_core.graph.nodes import Naming
 
-GRAPH_FORMATS = ("neo4j", "rdf")
-OUTPUT_FORMATS = ("jsonl", "csv", "parquet", "docred", "leaderboard", "label-studio", *GRAPH_FORMATS)
+OUTPUT_FORMATS = ("jsonl", "csv", "parquet", "docred", "leaderboard", "label-studio", "neo4j", "rdf")
 _BY_SUFFIX = {".csv": "csv", ".parquet": "parquet", ".ttl": "rdf", ".nt": "rdf"}
 
 

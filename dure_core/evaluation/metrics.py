@@ -101,8 +101,8 @@ class _Tally:
         right = match(set(true), ranked, ends)
         self._count("strict", len(true), len(found), len(match(set(true), ranked, counterparts(*entities, True))))
         self._entities(gold, predicted)
-        self._triples(gold, predicted, set(true), ranked, right, ends)
         starts = [start for start, _ in gold.sentence_spans()]
+        self._triples(gold, predicted, set(true), ranked, right, ends, starts)
         for triple, relation in found.items():
             if relation.score is not None:
                 self.parts["scored"] += 1
@@ -134,8 +134,8 @@ class _Tally:
         found: list[Triple],
         right: dict[Triple, Triple],
         ends: list[list[int]],
+        starts: list[int],
     ) -> None:
-        starts = [start for start, _ in gold.sentence_spans()]
         gold_sentences, own_sentences = (
             [{bisect_right(starts, m.start) for m in e.mentions} for e in d.entities or ()] for d in (gold, predicted)
         )

@@ -2,7 +2,6 @@
 
 import json
 import sqlite3
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from itertools import groupby
@@ -36,7 +35,7 @@ class Graph:
 
     def add(self, document: Document, naming: Naming) -> None:
         """Entities without a relation are not part of the graph."""
-        ends, pages = {end for r in document.relations or () for end in (r.head, r.tail)}, document.page_ends()
+        ends, page_of = {end for r in document.relations or () for end in (r.head, r.tail)}, document.paging()
         nodes = {
             e.id: Node(naming.id_of(document, e), e.type, " ".join(document.name_of(e).split()))
             for e in document.entities or ()
@@ -46,7 +45,7 @@ class Graph:
         for r in document.relations or ():
             evidence = [
                 {"start": start, "end": end, "text": document.text[start:end]}
-                | ({"page": 1 + bisect_left(pages, start)} if pages else {})
+                | ({"page": page_of(start)} if page_of else {})
                 for start, end in r.evidence or ()
             ]
             source = {"document": document.id, "source": r.source, "score": r.score, "evidence": evidence}

@@ -8,13 +8,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from dure_core.documents.document import Document, Entity, Mention, squeeze
+from dure_core.documents.document import UNTYPED, Document, Entity, Mention, squeeze
 from dure_core.documents.schema import Schema
 from dure_core.model.vocabulary import UNKNOWN, T5Vocabulary, Vocabulary
 from dure_core.model.windows import Window
 
 INSTRUCTION = "Generate text given the following relation triples."
-UNTYPED = "unknown"
 Tokens = list[int]
 
 

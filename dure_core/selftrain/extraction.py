@@ -1,7 +1,6 @@
 """Extraction as steps, so that it fans out and resumes shard by shard, and what it sets aside."""
 
 import json
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -13,10 +12,10 @@ from dure_core.documents.document import Document
 from dure_core.documents.writing import write_documents
 from dure_core.errors import Findings
 from dure_core.extractor import Extractor
-from dure_core.files import create_text, files_under, json_line
+from dure_core.files import create_text, json_line
 from dure_core.selftrain.resident import resident_model
 from dure_core.steps import step
-from dure_core.store import RECORD, Store
+from dure_core.store import Store, copy_files
 
 SHARD, EXTRACTED, SET_ASIDE = "shard.jsonl", "documents.jsonl", "set-aside.jsonl"
 _SHARD_DOCUMENTS = 512
@@ -44,20 +43,13 @@ def setting_aside(path: Path) -> Iterator[SetAside]:
 
 def sound_inputs(corpus: Corpus, format: str | None, findings: Findings) -> Iterator[Document]:
     """The documents that have no fault, without their relations."""
-    for document in scan(corpus, findings, labels=False, format=format):
-        before = findings.fault_count
-        for cause in document.faults():
-            findings.fault(document.place, cause)
-        if findings.fault_count == before:
-            yield document
+    return (d for d in scan(corpus, findings, labels=False, format=format) if d.check(findings))
 
 
 @step(version=1)
 def imported(out: Path, source: Path) -> None:
     """A file, or a folder's files, in the store, where every worker can reach them."""
-    for file in files_under(source):
-        if file.name != RECORD:
-            shutil.copyfile(file, out / file.name)
+    copy_files(source, out)
 
 
 def stored_shards(store: Store, documents: Iterable[Document], scratch: Path) -> Iterator[Path]:

@@ -1,6 +1,5 @@
 """Training a round's model, fitting its threshold on dev, and scoring it."""
 
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +18,7 @@ from dure_core.selftrain.inheritance import initial
 from dure_core.selftrain.tokenising import fitted_window
 from dure_core.settings import Settings
 from dure_core.steps import digest, step
-from dure_core.store import RECORD, Store
+from dure_core.store import Store, copy_files
 from dure_core.training.checkpoints import Checkpoints
 from dure_core.training.job import Job
 from dure_core.training.launch import Placement, launch, on_this_machine
@@ -68,9 +67,7 @@ def train(
 def trained(out: Path, job: Job, dev: Path, *, run: Callable[[], Path]) -> None:
     if not any(window.pair_count for window in Shards([job.labelled])):
         raise DureError("No labelled document has two entities within one window. Raise the setting window.")
-    for file in run().iterdir():
-        if file.name != RECORD:
-            shutil.copyfile(file, out / file.name)
+    copy_files(run(), out)
 
 
 @step(version=2)

@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from dure_core.documents.corpus import in_blocks, read_documents
-from dure_core.documents.document import Document
+from dure_core.documents.document import UNTYPED, Document
 from dure_core.files import read_json, write_json
-from dure_core.model.prompts import UNTYPED
 from dure_core.steps import step
 
 _SHARD_REQUESTS = 128

@@ -47,7 +47,7 @@ def labelled_windows(store: Store, lexicon: Path, documents: Path, settings: Mod
 
 def fitted_window(labelled: Path, settings: ModelSettings) -> int:
     """By default as long as nearly every labelled document: of entities further apart, a model has learnt nothing."""
-    lengths = Shards([labelled]).sizes("tokens") if Shards([labelled]) else [0]
+    lengths = windows.sizes("tokens") if (windows := Shards([labelled])) else [0]
     usual = max(_SHORTEST_WINDOW, 32 * math.ceil((np.quantile(lengths, 0.95) + 1) / 32))
     return settings.window or min(usual, longest_window(settings))
 

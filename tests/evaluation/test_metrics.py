@@ -54,6 +54,12 @@ def test_predictions_match_in_every_format(tmp_path, format):
     assert (scores["precision"], scores["recall"], scores["end_to_end"]) == (1, 1 / 3, False)
 
 
+def test_repeated_leaderboard_rows_count_once(tmp_path):
+    write_documents([GOLD], tmp_path / "gold")
+    write_documents([GOLD, GOLD], tmp_path / "found", "leaderboard")
+    assert evaluate(match(tmp_path / "gold", tmp_path / "found"))["f1"] == 1
+
+
 def test_entities_may_come_in_any_order_and_rows_may_be_none(tmp_path):
     assert evaluate([(GOLD, replace(GOLD, entities=GOLD.entities[::-1]))])["strict_f1"] == 1
     write_documents([GOLD], tmp_path / "gold")

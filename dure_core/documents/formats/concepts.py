@@ -44,6 +44,6 @@ def _is_backwards(standoff: Standoff, kind: str, pair: tuple[str, str]) -> bool:
     if not (named := _TYPED.match(kind)):
         return False
     first, second = (next((m.type.lower() for m in standoff.marks or () if end in m.ids), "") for end in pair)
-    return second.startswith(named[1]) + first.startswith(named[2]) > first.startswith(named[1]) + second.startswith(
-        named[2]
-    )
+    as_listed = first.startswith(named[1]) + second.startswith(named[2])
+    turned = second.startswith(named[1]) + first.startswith(named[2])
+    return turned > as_listed

@@ -1,12 +1,10 @@
 """DuRE's own format: one JSON object a document."""
 
-from bisect import bisect_left
 from collections.abc import Callable
 from typing import Any
 
-from dure_core.documents.document import Document, Entity, Mention, Relation
+from dure_core.documents.document import Document, Entity, Mention, Relation, covered
 from dure_core.documents.formats.records import Malformed, optional, read_source, required
-from dure_core.documents.offsets import covered
 from dure_core.documents.sentences import Span
 
 VERSION = 1
@@ -100,11 +98,12 @@ def to_record(document: Document) -> dict[str, Any]:
     def relation(r: Relation) -> dict[str, Any]:
         ends = {"head": r.head, "tail": r.tail, "type": r.type}
         evidence = spans(r.evidence)
-        for span in (pages and evidence) or ():
-            span["page"] = 1 + bisect_left(pages, span["start"])
+        if page_of:
+            for span in evidence or ():
+                span["page"] = page_of(span["start"])
         return ends | present(source=source(r.source), score=r.score, evidence=evidence)
 
-    pages = document.page_ends()
+    page_of = document.paging()
     return present(
         id=document.id,
         source=source(document.source),

@@ -2,11 +2,10 @@
 
 import csv
 import json
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from typing import TextIO
 
-from dure_core.documents.document import Document, Entity
+from dure_core.documents.document import Document, Entity, covered
 from dure_core.documents.formats.sheets import as_text
 
 _END = ("type", "id", "kb_id", "start", "end", "mentions")
@@ -30,9 +29,9 @@ def _rows(document: Document) -> Iterator[list[object]]:
         spans = json.dumps([[m.start, m.end] for m in entity.mentions])
         return name, [entity.type, entity.id, entity.kb_id, named.start, named.end, spans]
 
-    entities, ends = {entity.id: described(entity) for entity in document.entities or ()}, document.page_ends()
+    entities, page_of = {entity.id: described(entity) for entity in document.entities or ()}, document.paging()
     for r in document.relations or ():
         (head, first), (tail, second) = entities[r.head], entities[r.tail]
-        evidence = " ".join(document.text[start:end] for start, end in r.evidence or ())
-        pages = " ".join(map(str, sorted({1 + bisect_left(ends, start) for start, _ in (ends and r.evidence) or ()})))
+        evidence = covered(document.text, r.evidence or ())
+        pages = " ".join(map(str, sorted({page_of(start) for start, _ in r.evidence or ()}))) if page_of else ""
         yield [document.id, head, r.type, tail, r.score, evidence, pages, r.source, *first, *second]

@@ -13,9 +13,9 @@ from pathlib import Path
 import torch
 
 from dure_core.documents.corpus import document_blocks, read_documents
-from dure_core.documents.document import Document
+from dure_core.documents.document import Document, covered
 from dure_core.documents.schema import Schema
-from dure_core.documents.writing import output_format, write_documents
+from dure_core.documents.writing import write_documents
 from dure_core.errors import DureError
 from dure_core.extractor import Extractor, checked_input
 from dure_core.hardware import visible_as
@@ -62,7 +62,7 @@ def print_triples(documents: Iterable[Document], schema: Schema) -> None:
         rows = [
             (
                 *(names[r.head], schema.name_of(r.type), names[r.tail], f"{r.score:.2f}"),
-                " ".join(" ".join(document.text[start:end] for start, end in r.evidence or ()).split()),
+                " ".join(covered(document.text, r.evidence or ()).split()),
             )
             for r in sorted(document.relations or (), key=lambda r: -(r.score or 0))
         ]
@@ -118,8 +118,7 @@ def _write(found: Iterable[Document], options: Namespace, aside: SetAside) -> No
             aside.raise_faults()
 
     with storage.output(options.out) as out:
-        format = output_format(out, "leaderboard" if options.format in _ROWS else options.format)
-        write_documents(counted(), out, format, naming(options))
+        write_documents(counted(), out, "leaderboard" if options.format in _ROWS else options.format, naming(options))
     console.say(f"Wrote {triples} triples from {documents} documents to {options.out}")
 
 

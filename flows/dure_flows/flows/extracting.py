@@ -14,7 +14,7 @@ def run(
     model: Path, shards: list[Path], min_score: float | None = None, min_precision: float | None = None
 ) -> tuple[Path, ...]:
     """The output of `extraction.extract` for each shard."""
-    return workers().run(extract_shards, model, shards, min_score, min_precision) if shards else ()
+    return workers().run(extract_shards, model, shards, min_score, min_precision)
 
 
 @flow(validate_parameters=False, persist_result=False)

@@ -17,7 +17,7 @@ def update_output(corpus: Corpus, out: storage.Place, old: Edition, new: Edition
     update, store = Update(corpus, out, old, new), storage.step_store()
     with tempfile.TemporaryDirectory(dir=home("scratch")) as scratch:
         shards = [imported(store, corpus.export(update.rows[p], Path(scratch, SHARD))) for p in update.to_extract]
-        folders = extracting.run(registry.find(new.model).model(), shards)
+        folders = extracting.run(registry.find(new.model).model(), shards) if shards else ()
         report_set_aside(folders, findings := Findings())
         for fault in findings.faults:
             console.notice(f"left out of the output: {fault}")

@@ -45,6 +45,7 @@ class _Delivery:
     address: str
     id: str
     record: Any
+    """None unless it came as JSON."""
     document: Document | None
     """None for a withdrawal."""
 
@@ -130,9 +131,8 @@ class Gate:
             ]
             to_windows(suspects, self._vocabulary, Schema([]), self._window, self._refuse)
             for delivery in block:
-                place = delivery.document.place if delivery.document else ""
-                if reasons := self.findings.by_place.pop(place, None):
-                    self._set_aside(place, reasons, delivery.record)
+                if (own := delivery.document) and (reasons := self.findings.by_place.pop(own.place, None)):
+                    self._set_aside(own.place, reasons, delivery.record or jsonl.to_record(own))
                 else:
                     yield delivery
 
@@ -160,7 +160,7 @@ class Gate:
                     ignored = len(document.relations or ())
                     self.findings.notice(document.place, "relations made by a model, ignored", ignored)
                     document = replace(document, relations=None, source="human")
-                yield _Delivery(address, document.id, kept or jsonl.to_record(document), document)
+                yield _Delivery(address, document.id, kept, document)
             else:
                 self._set_aside(*self.findings.by_place.popitem(), kept)
                 if kept is None:
