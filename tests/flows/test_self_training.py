@@ -126,10 +126,12 @@ def test_ui_serves_the_runs_on_loopback(run):
 
 def test_a_bad_corpus_stops_before_training(run, data):
     record = to_record(next(read_documents(data / "dev.jsonl"))) | {"id": "short", "text": "Ada"}
-    bad, before = write_lines(run.folder / "bad.jsonl", record), set(run.steps.glob("trained-*"))
+    odd = {"id": "odd", "text": "Ada", "entities": [], "relations": 7}
+    bad, before = write_lines(run.folder / "bad.jsonl", record, odd), set(run.steps.glob("trained-*"))
     with start(
         run.folder, "train", "--labelled", data / "labelled.jsonl", "--unlabelled", bad, "--out", "b"
     ) as process:
         err = process.communicate(timeout=120)[1]
     assert process.returncode == 1 and "bad.jsonl, line 1, document 'short'" in err and "Traceback" not in err
+    assert "bad.jsonl, line 2, document 'odd'" in err
     assert set(run.steps.glob("trained-*")) == before

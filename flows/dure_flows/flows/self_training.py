@@ -83,7 +83,8 @@ class _Training:
             lexicon = tasks.lexicon(store, model, self._corpora / corpora.SCHEMA)
             labelled = tasks.tokenise(store, lexicon, self._train, model)
             for name in (holdout.DEV, holdout.TEST):  # a text that cannot be read is refused now, not after training
-                tasks.tokenise(store, lexicon, self._corpora / name, model)
+                if (self._corpora / name).stat().st_size:
+                    tasks.tokenise(store, lexicon, self._corpora / name, model)
             self.base = tasks.base_job(store, lexicon, labelled, order.settings, order.start)
         self.schema = Schema.load(self._corpora / corpora.SCHEMA)
         self._data = read_json(self._corpora / corpora.SUMMARY)

@@ -1,6 +1,7 @@
 """Prefect tasks: thin calls of steps, from paths to paths. The steps do their own caching."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 from prefect import task
@@ -22,7 +23,7 @@ from dure_flows.flows.workers import on_device, workers
 uncached = task(cache_policy=NO_CACHE, persist_result=False)
 
 
-@step(version=2)
+@step(version=3)
 def validated(out: Path, sources: corpora.Sources) -> None:
     from dure_flows.adapters.expectations.validator import Validator  # workers never need its seconds of imports
 
@@ -30,7 +31,8 @@ def validated(out: Path, sources: corpora.Sources) -> None:
     validator, findings = Validator(schema), Findings()
     for files in (sources.labelled, sources.dev, sources.test):
         validator.check(scan(files, findings, format=sources.format), findings)
-    validator.check(scan(sources.unlabelled, findings, False, sources.format), findings)
+    unlabelled = scan(sources.unlabelled, findings, format=sources.format)  # as `prepare` reads them
+    validator.check((replace(document, relations=None) for document in unlabelled), findings)
     findings.raise_faults()
     write_json(out / tokenising.NOTICES, findings.notices)
 
