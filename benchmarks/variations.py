@@ -5,12 +5,12 @@ python -m benchmarks.variations MODEL CORPUS
 
 import argparse
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from dure_core import Document, Entity, Extractor, Mention, Relation, read_documents
+from benchmarks.inputs import joined
+from dure_core import Document, Extractor, Mention, read_documents
 from dure_core.documents.corpus import in_blocks
 from dure_core.evaluation.metrics import evaluate
 
@@ -26,19 +26,6 @@ def detokenised(document: Document) -> Document:
     entities = [replace(e, mentions=[Mention(at[m.start], at[m.end]) for m in e.mentions]) for e in document.entities]
     relations = [replace(r, evidence=None) for r in document.relations]
     return Document(document.id, "".join(np.array(list(document.text))[kept]), entities, relations)
-
-
-def joined(documents: Sequence[Document], gap: str) -> Document:
-    """One text, in which each document keeps its own entities."""
-    whole = Document(documents[0].id, "", [], [])
-    for number, document in enumerate(documents):
-        at = len(whole.text)
-        whole.text += document.text + gap
-        for e in document.entities:
-            mentions = [Mention(at + m.start, at + m.end) for m in e.mentions]
-            whole.entities.append(Entity(f"{number}.{e.id}", e.type, mentions))
-        whole.relations += [Relation(f"{number}.{r.head}", f"{number}.{r.tail}", r.type) for r in document.relations]
-    return whole
 
 
 def main() -> None:

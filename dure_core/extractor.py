@@ -10,7 +10,7 @@ from dure_core.documents.corpus import document_blocks
 from dure_core.documents.document import Document
 from dure_core.documents.schema import Schema
 from dure_core.documents.shapes import Record, parse_record
-from dure_core.errors import Findings
+from dure_core.errors import DureError, Findings
 from dure_core.model.finding import with_entities
 from dure_core.model.saved import Model
 from dure_core.model.scoring import score, to_relations
@@ -34,12 +34,17 @@ class Extractor:
         *,
         min_score: float | None = None,
         min_precision: float | None = None,
+        compile: bool = True,
     ) -> Self:
         """Load a model folder. It needs no network and runs no pickle.
 
         It keeps the triples that give the best F1 on dev, unless `min_score` or `min_precision` asks for others.
+        Without `compile`, it never pauses to compile for a GPU, however much it reads.
         """
+        if precision not in ("auto", "bf16", "fp32"):
+            raise DureError(f"precision must be auto, bf16 or fp32, not {precision!r}.")
         model = Model.load(Path(path), device, precision)
+        model.compiles = compile
         model.calibration.floor(min_score, min_precision)  # a wish that cannot be met fails now
         return cls(model, min_score, min_precision)
 

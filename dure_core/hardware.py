@@ -5,6 +5,7 @@ import os
 import platform
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from pathlib import Path
 from typing import TypeVar
 
 import torch
@@ -29,6 +30,9 @@ def choose_device(name: str | None) -> torch.device:
         _tune_memory()
     else:
         torch.backends.cuda.enable_cudnn_sdp(False)  # it builds a kernel for every new length
+        # Torch's default is under /tmp, which others can write and a restart empties.
+        caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+        os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(Path(caches, "dure", "kernels")))
     return device
 
 
@@ -45,6 +49,11 @@ def uses_bf16(device: torch.device, precision: str = "auto") -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def gains_from_int8(device: torch.device) -> bool:
+    """AVX-512 multiplies bytes twice as fast as bf16. With AMX, bf16 is too fast for the rounding to pay."""
+    return device.type == "cpu" and torch.cpu._is_vnni_supported() and not torch.cpu._is_amx_tile_supported()
 
 
 def out_of_memory(error: BaseException) -> bool:

@@ -40,7 +40,7 @@ class TrainingSettings:
     epochs: float | None = _within(None, 0.001)
     epochs_at_400: float = _within(20.0, 0.001)
     warm_share: float = _within(0.5, 0.001, 1)
-    batch_size: int = _within(4, 1)
+    batch_size: int | None = _within(None, 1)
     learning_rate: float = _within(2e-4, 0)
     encoder_learning_rate: float = _within(5e-5, 0)
     head_learning_rate: float = _within(1e-3, 0)
@@ -106,6 +106,7 @@ PRESETS: dict[str, dict[str, object]] = {
     "cpu": {
         "backbone": "google/flan-t5-small",
         "epochs_at_400": 8,
+        "batch_size": 4,
         "learning_rate": 5e-4,
         "attention_dropout": 0,
         "rounds": 1,

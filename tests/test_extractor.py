@@ -11,7 +11,7 @@ from dure_core.documents.formats.jsonl import to_record
 from dure_core.documents.schema import RelationType, Schema
 from dure_core.files import read_json, write_json
 from dure_core.model import scoring
-from dure_core.model.saved import MANIFEST, SCHEMA, WEIGHTS, Model
+from dure_core.model.saved import BATCH_TOKENS, MANIFEST, SCHEMA, WEIGHTS, Model
 from tests.samples import easy, marked, named_triples, names
 
 
@@ -62,7 +62,7 @@ def test_a_given_schema_limits_the_types(copy):
 
 
 def test_scoring_can_keep_only_the_highest_margins(trained, monkeypatch):
-    monkeypatch.setitem(scoring.BATCH_TOKENS, "cpu", 64)
+    monkeypatch.setitem(BATCH_TOKENS, "cpu", 64)
     model = Model.load(trained.model)
     windows = model.windows(list(easy(20, 7)))
     everything, highest = (

@@ -1,13 +1,13 @@
 """Writing documents, their triples or their graph. An output appears whole."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from os import PathLike
 from pathlib import Path
 
-from dure_core.documents.corpus import document_blocks
+from dure_core.documents.corpus import document_blocks, read_documents
 from dure_core.documents.document import Document
 from dure_core.documents.formats import docred, jsonl, label_studio, parquet, triples
 from dure_core.errors import DureError, Findings
@@ -64,6 +64,16 @@ def write_documents(
             with text() as stream:
                 stream.writelines(lines)
     findings.log()
+
+
+def join_shards(files: Sequence[Path], path: Path, format: str | None = None, naming: Naming | None = None) -> None:
+    """Write what DuRE's own JSON Lines files hold as one output. If that is JSON Lines too, they are not parsed."""
+    if output_format(path, format) != "jsonl":
+        write_documents(chain.from_iterable(map(read_documents, files)), path, format, naming)
+        return
+    with whole(path.resolve()) as scratch, create_text(scratch, path.suffix == ".gz") as stream:
+        for file in files:
+            stream.buffer.write(file.read_bytes())
 
 
 @contextmanager

@@ -9,13 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from dure_core.model.packing import aligned
 from dure_core.model.vocabulary import END, PAD, Ints
 from dure_core.model.windows import Window
-
-# Aligned lengths suit the attention kernels, and fewer distinct shapes mean fewer kernels to compile.
-_ALIGN = 8
-# For inference. On a CPU, small batches stay in cache and carry little padding.
-BATCH_TOKENS = {"cpu": 1536, "cuda": 32_768}
 
 
 def padded(rows: Sequence[Ints | list[int]], fill: int, width: int | None = None) -> NDArray[np.int64]:
@@ -28,7 +24,7 @@ def padded(rows: Sequence[Ints | list[int]], fill: int, width: int | None = None
 def ended(rows: Sequence[Ints | list[int]], device: torch.device) -> Tensor:
     """[rows, length] token sequences, each closed by the end token."""
     lengths = [len(row) for row in rows]
-    grid = padded(rows, PAD, -(-(max(lengths) + 1) // _ALIGN) * _ALIGN)
+    grid = padded(rows, PAD, aligned(max(lengths) + 1))
     grid[np.arange(len(rows)), lengths] = END
     return torch.from_numpy(grid).to(device, non_blocking=True)
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from dure_core.documents.document import Document, Entity, Mention
-from dure_core.hardware import shrinking
 from dure_core.model import linking
-from dure_core.model.batch import BATCH_TOKENS, ended
+from dure_core.model.batch import ended
 from dure_core.model.finder import LONGEST_MENTION
 from dure_core.model.saved import Model
 from dure_core.model.vocabulary import Tokenised
@@ -45,14 +45,14 @@ def with_entities(model: Model, documents: Sequence[Document], texts: Sequence[T
         parts = rows.split(window.bincount(minlength=len(chosen)).tolist())
         return [(piece[0], part) for piece, part in zip(chosen, parts, strict=True)]
 
+    batches, done = [], 0
+    while done < len(pieces):
+        count = max(1, model.batch_tokens // min(size, len(texts[pieces[done][0]].tokens)))
+        batches.append(pieces[done : done + count])
+        done += count
+    for number, rows in chain.from_iterable(model.run(spans, batches)):
+        found[number].append(rows)
     with model.inference():
-        done = 0
-        while done < len(pieces):
-            count = max(1, BATCH_TOKENS[model.device.type] // min(size, len(texts[pieces[done][0]].tokens)))
-            for parts in shrinking(spans, pieces[done : done + count]):
-                for number, rows in parts:
-                    found[number].append(rows)
-            done += count
         entities = [
             _entities(model, document.text, text, torch.cat(rows)) if rows else []
             for document, text, rows in zip(documents, texts, found, strict=True)

@@ -41,6 +41,16 @@ class Dropout(nn.Dropout):
         return (states * keep).mul_(1 / (1 - self.p))
 
 
+class Norm(nn.RMSNorm):
+    def forward(self, states: Tensor) -> Tensor:
+        if not states.is_cpu:
+            return super().forward(states)
+        # Torch has no fused kernel for the CPU, and its own formula stores every square.
+        squares = torch.linalg.vector_norm(states, dim=-1, keepdim=True) ** 2 / states.shape[-1]
+        normed: Tensor = states * (squares + self.eps).rsqrt() * self.weight
+        return normed
+
+
 class Embedding(nn.Module):
     """A table that skips initialisation: its rows always come from a file."""
 
@@ -50,18 +60,6 @@ class Embedding(nn.Module):
 
     def forward(self, indices: Tensor) -> Tensor:
         return functional.embedding(indices, self.weight)
-
-
-class PackedLinear(nn.Module):
-    """A frozen bf16 layer for CPUs, laid out for oneDNN once instead of at every call."""
-
-    def __init__(self, weight: Tensor) -> None:
-        super().__init__()
-        self._packed = torch.ops.mkldnn._reorder_linear_weight(weight.bfloat16(), 512)  # the usual row count
-
-    def forward(self, states: Tensor) -> Tensor:
-        result: Tensor = torch.ops.mkldnn._linear_pointwise(states.bfloat16(), self._packed, None, "none", [], "")
-        return result
 
 
 class PositionBias(nn.Module):
@@ -101,21 +99,25 @@ class Attention(nn.Module):
         """A fused projection as its queries, keys or values."""
         return torch.unflatten(projected, -1, (-1, self.heads, self.head_width)).permute(2, 0, 3, 1, 4).unbind()
 
-    def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+    def mix(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+        """[batch, length, heads * head width]"""
         if queries.is_cpu and queries.dtype == torch.bfloat16:
             # The fused CPU kernel takes twice as long in bf16 as two plain products.
-            mixed = self.dropout((queries @ keys.mT).add_(bias).softmax(-1)) @ values
+            mixed: Tensor = self.dropout((queries @ keys.mT).add_(bias).softmax(-1)) @ values
         else:
             drop = self.dropout.p * self.training
             mixed = functional.scaled_dot_product_attention(queries, keys, values, bias, drop, scale=1.0)
-        states: Tensor = self.out(mixed.transpose(1, 2).flatten(2))
+        return mixed.transpose(1, 2).flatten(2)
+
+    def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+        states: Tensor = self.out(self.mix(queries, keys, values, bias))
         return states
 
 
 class FeedForward(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.norm = nn.RMSNorm(shape.width, shape.epsilon)
+        self.norm = Norm(shape.width, shape.epsilon)
         self.gate = nn.Linear(shape.width, shape.hidden, bias=False)
         self.up = nn.Linear(shape.width, shape.hidden, bias=False)
         self.down = nn.Linear(shape.hidden, shape.width, bias=False)

@@ -7,14 +7,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dure_core.hardware import uses_bf16
+from dure_core.model import fusing
 from dure_core.model.batch import Batch
 from dure_core.model.classifier import Classifier
-from dure_core.model.decoder import Decoder
+from dure_core.model.decoder import Decoder, Prompted
 from dure_core.model.encoder import Encoder, padding_bias
 from dure_core.model.evidence import Evidence
 from dure_core.model.finder import Finder
+from dure_core.model.frozen import Int8Linear, PackedLinear
 from dure_core.model.hub_encoder import HubEncoder, HubShape
-from dure_core.model.layers import Attention, Dropout, Embedding, PackedLinear, PositionBias, Shape
+from dure_core.model.layers import Attention, Dropout, Embedding, PositionBias, Shape
 from dure_core.model.vocabulary import PAD
 
 HEADS, HUB = ("classifier.", "evidence.", "finder."), "hub."
@@ -33,6 +35,11 @@ class Architecture:
     window: int
     generator: bool
 
+    @property
+    def width(self) -> int:
+        """Of the classifier's encoder."""
+        return next(part.width for part in (self.hub, self.shape) if part)
+
 
 class Network(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
@@ -50,11 +57,10 @@ class Network(nn.Module):
     def add_heads(self) -> None:
         """With new weights."""
         architecture = self.architecture
-        width = next(part.width for part in (architecture.hub, architecture.shape) if part)
-        self.classifier = Classifier(architecture.head, width, architecture.relation_count)
+        self.classifier = Classifier(architecture.head, architecture.width, architecture.relation_count)
         self.evidence = Evidence()
         if architecture.type_count:
-            self.finder = Finder(width, architecture.type_count)
+            self.finder = Finder(architecture.width, architecture.type_count)
 
     def classify(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Pair logits and context weights: see `Classifier`."""
@@ -74,20 +80,24 @@ class Network(nn.Module):
         )
         return states, attention
 
-    def read_prompts(self, prompts: Tensor) -> tuple[Tensor, Tensor]:
-        """The prompts' states, and the bias that hides their padding."""
+    def read_prompts(self, prompts: Tensor) -> Prompted:
         states, _ = self.encoder(self.embedding(prompts), prompts == PAD, None)
-        return states, padding_bias(prompts == PAD)
+        return Prompted(states, padding_bias(prompts == PAD))
 
     def log_likelihood(self, prompts: Tensor, texts: Tensor) -> Tensor:
         """[rows] log P(text | prompt), summed over each text's tokens."""
         inputs = self.embedding(functional.pad(texts[:, :-1], (1, 0), value=PAD))
         bias = self.decoder.position_bias(texts.shape[1], inputs)
-        states = self.decoder(inputs, bias, *self.read_prompts(prompts), None)
+        states = self.decoder(inputs, bias, self.read_prompts(prompts), None)
         rows, places = torch.where(texts != PAD)
         logits = self.decoder.output(states[rows, places])
         losses = functional.cross_entropy(logits, texts[rows, places], reduction="none")
         return -losses.new_zeros(len(texts)).index_add(0, rows, losses)
+
+    def fuse_for(self, tokens: int) -> None:
+        """Compile T5's encoder if a GPU is to read that many tokens. A CPU would gain less than it costs in memory."""
+        if tokens >= fusing.WORTHWHILE_TOKENS and not self.architecture.hub and self.embedding.weight.is_cuda:
+            fusing.fuse(self.encoder)
 
     def set_dropout(self, states: float, attention: float) -> None:
         for module in self.modules():
@@ -107,10 +117,17 @@ class Network(nn.Module):
         if self.architecture.generator:
             self.decoder.output.requires_grad_(False)
 
-    def cast_for_inference(self, device: torch.device) -> None:
-        """Round the backbone's matrices to bf16 once, where autocast would do so at every call."""
+    def cast_for_inference(self, device: torch.device, int8: bool = False) -> None:
+        """Round the backbone's matrices to bf16 once, where autocast would do so at every call.
+
+        With `int8`, T5's encoder goes further.
+        """
         packs = device.type == "cpu" and uses_bf16(device)
         for name, module in list(self.named_modules()):
             if isinstance(module, nn.Linear) and not name.startswith(HEADS):
-                packed = packs and not name.startswith(HUB)
-                self.set_submodule(name, PackedLinear(module.weight) if packed else module.bfloat16())
+                if int8 and name.startswith("encoder.") and Int8Linear.suits(module.weight):
+                    self.set_submodule(name, Int8Linear(module.weight))
+                elif packs and not name.startswith(HUB):
+                    self.set_submodule(name, PackedLinear(module.weight))
+                else:
+                    module.bfloat16()

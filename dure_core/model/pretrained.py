@@ -48,6 +48,12 @@ def suited(settings: Settings) -> Settings:
     return settings
 
 
+def pretrained_width(settings: ModelSettings) -> int:
+    """Of the wider backbone."""
+    names = filter(None, (settings.backbone, settings.generator_backbone))
+    return max(int(from_hub("AutoConfig", name).hidden_size) for name in names)
+
+
 def longest_window(settings: ModelSettings) -> int:
     positions = getattr(from_hub("AutoConfig", settings.backbone), "max_position_embeddings", None)
     limit = (positions - _RESERVED_POSITIONS) // 8 * 8 if positions else math.inf

@@ -1,5 +1,6 @@
 """Top-p sampling from the generator, with a temperature for each prompt."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -7,14 +8,15 @@ from torch import Tensor
 
 from dure_core.hardware import shrinking
 from dure_core.model.batch import ended
-from dure_core.model.decoder import Cache
+from dure_core.model.decoder import ROOM, Cache
+from dure_core.model.packing import aligned
 from dure_core.model.prompts import Tokens
 from dure_core.model.saved import Model
 from dure_core.model.vocabulary import END, PAD
 from dure_core.settings import SamplingSettings
+from dure_core.sharing import batch_memory
 
-# Rows times the longest text. The cache of Flan-T5-base takes 36 kB a token.
-_BATCH_TOKENS = {"cpu": 32_768, "cuda": 262_144}
+_LOGITS_AT_ONCE = {"cpu": 2**20, "cuda": 2**27}  # on a CPU they stay in cache
 
 
 def sample(
@@ -26,7 +28,7 @@ def sample(
 ) -> list[list[Tokens]]:
     """For each prompt its samples. One that ended within `max_tokens` keeps its end token."""
     random = torch.Generator(model.device).manual_seed(seed)
-    size = max(1, _BATCH_TOKENS[model.device.type] // (settings.samples * settings.max_tokens))
+    size = _prompts_at_once(model, len(prompts), settings)
     texts: list[Tokens] = []
 
     def decoded(rows: Sequence[int]) -> Tensor:
@@ -39,6 +41,16 @@ def sample(
     return [texts[first : first + settings.samples] for first in range(0, len(texts), settings.samples)]
 
 
+def _prompts_at_once(model: Model, count: int, settings: SamplingSettings) -> int:
+    """Even batches, as large as memory allows if every text runs to `max_tokens`."""
+    shape = model.network.architecture.shape
+    assert shape
+    token_bytes = 2 * shape.decoder_layers * shape.heads * shape.head_width * (2 if model.bf16 else 4)
+    row_bytes = token_bytes * settings.max_tokens + 4 * shape.vocabulary
+    most = max(1, batch_memory(model.device) // (row_bytes * settings.samples))
+    return math.ceil(count / math.ceil(count / most)) if count else 1
+
+
 def _decode(
     model: Model,
     prompts: Sequence[Tokens],
@@ -47,30 +59,35 @@ def _decode(
     random: torch.Generator,
 ) -> Tensor:
     network, device = model.network, model.device
-    inputs = *network.read_prompts(ended(prompts, device)), torch.tensor(temperatures, device=device)[:, None]
-    prompt, prompt_bias, temperature = (part.repeat_interleave(settings.samples, 0) for part in inputs)
-    bias = network.decoder.position_bias(settings.max_tokens, prompt)
+    prompted = network.read_prompts(ended(prompts, device))
+    rows = torch.arange(len(prompts) * settings.samples, device=device)
+    prompted.seats, prompted.samples = rows, settings.samples
+    coldness = 1 / torch.tensor(temperatures, device=device).repeat_interleave(settings.samples)[:, None]
+    bias = network.decoder.position_bias(aligned(settings.max_tokens * 5 // 4) + ROOM, prompted.states)
     caches = [Cache() for _ in network.decoder.layers]
-    unwritable = torch.tensor(model.prompts.vocabulary.unwritable, device=device)
-    texts = torch.full((len(prompt), settings.max_tokens), PAD, device=device)
-    rows, tokens = torch.arange(len(prompt), device=device), texts[:, 0].clone()
-    going = torch.ones_like(rows, dtype=torch.bool)
+    vocabulary, size = model.prompts.vocabulary, max(1, _LOGITS_AT_ONCE[device.type] // len(model.prompts.vocabulary))
+    unwritable = torch.tensor(vocabulary.unwritable, device=device)
+    texts = torch.full((len(rows), settings.max_tokens), PAD, device=device)
+    tokens, going = texts[:, 0].clone(), torch.ones_like(rows, dtype=torch.bool)
+
+    def drawn(logits: Tensor, coldness: Tensor) -> Tensor:
+        scaled = logits.float().mul_(coldness).index_fill_(1, unwritable, -torch.inf)
+        return draw_top_p(scaled.softmax(-1), settings.top_p, random)
+
     for place in range(settings.max_tokens):
-        seen = bias[:, :, place : place + 1, : place + 1]
-        states = network.decoder(network.embedding(tokens[:, None]), seen, prompt, prompt_bias, caches)
-        logits = network.decoder.output(states[:, 0])[:, : len(model.prompts.vocabulary)] / temperature
-        tokens = draw_top_p(logits.index_fill_(1, unwritable, -torch.inf).softmax(-1), settings.top_p, random)
+        states = network.decoder(network.embedding(tokens[:, None]), bias[:, :, place : place + 1], prompted, caches)
+        logits = network.decoder.output(states[:, 0])[:, : len(vocabulary)]
+        tokens = torch.cat(list(map(drawn, logits.split(size), coldness.split(size))))
         texts[rows, place] = tokens.where(going, PAD)
         going &= tokens != END
         if not (left := int(going.sum())):
             break
-        if left <= 0.75 * len(rows):  # dropping finished rows copies the caches, so it waits for a quarter
+        if left <= 0.9 * len(rows):  # dropping finished rows copies the caches, so it waits for a tenth
             kept = going.nonzero()[:, 0]
-            rows, tokens, going, prompt_bias, temperature = (
-                part[kept] for part in (rows, tokens, going, prompt_bias, temperature)
-            )
+            rows, tokens, going, coldness = (part[kept] for part in (rows, tokens, going, coldness))
+            followed = prompted.keep(kept)
             for cache in caches:
-                cache.keep(kept)
+                cache.keep(kept, followed)
     return texts
 
 

@@ -1,12 +1,13 @@
 """A model with all that it needs to run, and the versioned folder that holds it."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import torch
 from safetensors import safe_open
@@ -18,17 +19,23 @@ from dure_core.documents.schema import Schema
 from dure_core.errors import DureError
 from dure_core.evaluation.calibration import Calibration
 from dure_core.files import read_json, read_versioned, write_json
-from dure_core.hardware import choose_device, uses_bf16
+from dure_core.hardware import choose_device, gains_from_int8, shrinking, uses_bf16
 from dure_core.model.hub_encoder import HubShape
 from dure_core.model.layers import Shape
 from dure_core.model.network import Architecture, Network
 from dure_core.model.prompts import Prompts
 from dure_core.model.vocabulary import FILES, T5Vocabulary, Tokenised, Vocabulary, load_vocabulary
 from dure_core.model.windows import Refuse, Window, raising, to_windows
+from dure_core.sharing import asked_workers, batch_memory, in_lanes
 
+T = TypeVar("T")
+R = TypeVar("R")
 VERSION = 1
 MANIFEST, WEIGHTS, SCHEMA, SETTINGS = "dure.json", "model.safetensors", "schema.json", "settings.json"
 _CALIBRATIONS = "calibration", "raw_calibration"
+# On a CPU, small batches stay in cache. On a GPU, larger ones only add padding.
+BATCH_TOKENS = {"cpu": 1024, "cuda": 65_536}
+_BYTES_A_STATE = 128  # a token's share of a batch's peak, for each unit of the model's width
 
 
 @dataclass
@@ -43,6 +50,9 @@ class Model:
     """If the generator is loaded."""
     device: torch.device
     bf16: bool
+    compiles: bool = True
+    """Whether it may stop for a while to compile, once it has read a great deal."""
+    _tokens_read: int = 0
 
     @classmethod
     def load(cls, folder: Path, device: str | None = None, precision: str = "auto", generator: bool = False) -> Self:
@@ -50,11 +60,11 @@ class Model:
         chosen = choose_device(device)
         with _reading(folder):
             network = load_network(folder, generator).eval().requires_grad_(False)
-            given, raw = (Calibration(**read_json(folder / MANIFEST)[key]) for key in _CALIBRATIONS)
+            given, raw = load_calibrations(folder)
             vocabulary, schema = load_vocabulary(folder), Schema.load(folder / SCHEMA)
             prompts = load_prompts(folder, vocabulary, schema) if generator else None
         if bf16 := uses_bf16(chosen, precision):
-            network.cast_for_inference(chosen)
+            network.cast_for_inference(chosen, precision == "auto" and gains_from_int8(chosen))
         return cls(network.to(chosen), vocabulary, schema, given, raw, prompts, chosen, bf16)
 
     @property
@@ -84,6 +94,24 @@ class Model:
         with torch.inference_mode(), torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
             yield
 
+    @property
+    def batch_tokens(self) -> int:
+        fitting = batch_memory(self.device) // (_BYTES_A_STATE * self.network.architecture.width)
+        return min(BATCH_TOKENS[self.device.type], fitting)
+
+    def run(self, work: Callable[[Sequence[T]], R], batches: Sequence[Sequence[T]]) -> Iterator[R]:
+        """Each batch's result, or its parts' where memory runs out. `work` may run in several threads."""
+
+        def parts(batch: Sequence[T]) -> list[R]:
+            with self.inference():
+                return list(shrinking(work, batch))
+
+        # A stream does not tell its length, so what was read so far stands for what is to come.
+        if self.compiles:
+            self.network.fuse_for(self._tokens_read * (asked_workers() or 1))
+            self._tokens_read += max(0, len(batches) - 1) * self.batch_tokens
+        return chain.from_iterable(in_lanes(parts, batches, self.device))
+
     def windows(
         self, documents: Sequence[Document], refuse: Refuse = raising, texts: Sequence[Tokenised] | None = None
     ) -> list[Window]:
@@ -97,6 +125,13 @@ def load_architecture(folder: Path) -> Architecture:
         stored = read_versioned(folder / MANIFEST, VERSION)["architecture"]
         shapes = {key: stored[key] and kind(**stored[key]) for key, kind in (("shape", Shape), ("hub", HubShape))}
         return Architecture(**stored | shapes)
+
+
+def load_calibrations(folder: Path) -> list[Calibration]:
+    """With entities given, and for raw text."""
+    with _reading(folder):
+        manifest = read_versioned(folder / MANIFEST, VERSION)
+        return [Calibration(**manifest[key]) for key in _CALIBRATIONS]
 
 
 def load_prompts(folder: Path, vocabulary: Vocabulary, schema: Schema) -> Prompts:

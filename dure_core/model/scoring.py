@@ -13,8 +13,7 @@ from torch.nn import functional
 from dure_core.documents.document import Document, Relation
 from dure_core.documents.schema import Schema
 from dure_core.evaluation.calibration import Calibration
-from dure_core.hardware import shrinking
-from dure_core.model.batch import BATCH_TOKENS, Batch, by_length, padded
+from dure_core.model.batch import Batch, by_length, padded
 from dure_core.model.losses import margins
 from dure_core.model.saved import Model
 from dure_core.model.vocabulary import Ints
@@ -73,10 +72,8 @@ def score(
     found_margins = [np.zeros(0, np.float32)]
     allowed = model.allowed if constrained else None
     mirrors = [(n, model.schema.index[r.mirror]) for n, r in enumerate(model.schema.relations) if r.mirror]
-    highest = torch.zeros(0, device=model.device)
 
     def scored(indices: Sequence[int]) -> tuple[Ints, Floats]:
-        nonlocal floor, highest
         chosen = [windows[index] for index in indices]
         batch = Batch.of(chosen, model.device)
         logits, weights = model.network.classify(batch)
@@ -88,26 +85,25 @@ def score(
         if mirrors:
             own, other = torch.tensor(mirrors, device=model.device).T
             over[:, own] = (over[:, own] + over[:, other][_reversed(batch)]) / 2
-        best, least = highest, floor
-        if most is not None and len(best := torch.cat([highest, over[over > floor]])) > most:
-            best = best.topk(most + 1).values
-            least = float(best[-1])
-        pairs, relations = torch.where(over > least)
+        kept = over > floor
+        if most is not None and over.numel() > most:
+            kept &= over >= over.flatten().topk(most + 1, sorted=False).values.min()
+        pairs, relations = torch.where(kept)
         distinct, repeats = pairs.unique_consecutive(return_inverse=True)
         evidence = _evidence(model.network.evidence(weights, batch, chosen, distinct))[repeats]
         rows = torch.cat([batch.pairs[:, pairs].T, relations[:, None], evidence], 1).int().cpu().numpy()
         firsts = np.array([window.sentences[0] for window in chosen])[rows[:, :1]]
         rows[:, 4:] = np.where(rows[:, 4:] < 0, -1, rows[:, 4:] + firsts)
         rows[:, 0] = np.array(indices)[rows[:, 0]]
-        values = over[pairs, relations].cpu().numpy()
-        highest, floor = best, least  # last, because a batch that runs out of memory is done again
-        return rows, values
+        return rows, over[pairs, relations].cpu().numpy()
 
-    with model.inference():
-        for indices in by_length(windows, BATCH_TOKENS[model.device.type]):
-            for rows, values in shrinking(scored, indices):
-                found.append(rows)
-                found_margins.append(values)
+    highest = found_margins[0]
+    for rows, values in model.run(scored, list(by_length(windows, model.batch_tokens))):
+        found.append(rows)
+        found_margins.append(values)
+        if most is not None and len(highest := np.concatenate([highest, values])) > most:
+            highest = np.partition(highest, -most - 1)[-most - 1 :]
+            floor = float(highest[0])  # later batches need not return what lies below
     table, over_all = np.concatenate(found), np.concatenate(found_margins)
     return Candidates(table[:, 0], table[:, 1], table[:, 2], table[:, 3], over_all, table[:, 4:])[over_all > floor]
 

@@ -1,6 +1,7 @@
 """Extraction as steps, so that it fans out and resumes shard by shard, and what it sets aside."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,12 +13,13 @@ from dure_core.documents.document import Document
 from dure_core.documents.writing import write_documents
 from dure_core.errors import Findings
 from dure_core.extractor import Extractor
-from dure_core.files import create_text, json_line
+from dure_core.files import create_text, json_line, read_json, write_json
 from dure_core.selftrain.resident import resident_model
 from dure_core.steps import step
 from dure_core.store import Store, copy_files
 
 SHARD, EXTRACTED, SET_ASIDE = "shard.jsonl", "documents.jsonl", "set-aside.jsonl"
+_COUNTS = "counts.json"
 _SHARD_DOCUMENTS = 512
 
 
@@ -59,7 +61,7 @@ def stored_shards(store: Store, documents: Iterable[Document], scratch: Path) ->
         yield imported(store, scratch / SHARD)
 
 
-@step(version=2)
+@step(version=3)
 def extract(
     out: Path,
     model: Path,
@@ -71,7 +73,23 @@ def extract(
 ) -> None:
     with resident_model(model, device) as resident, setting_aside(out / SET_ASIDE) as aside:
         documents = (replace(document, origin="") for document in read_documents(shard / SHARD))
-        write_documents(Extractor(resident, min_score, min_precision).stream(documents, aside.refuse), out / EXTRACTED)
+        found = Extractor(resident, min_score, min_precision).stream(documents, aside.refuse)
+        write_documents(counted(found, counts := Counter[str]()), out / EXTRACTED)
+    write_json(out / _COUNTS, counts)
+
+
+def counted(documents: Iterable[Document], counts: Counter[str]) -> Iterator[Document]:
+    for document in documents:
+        counts.update(documents=1, triples=len(document.relations or ()))
+        yield document
+
+
+def totals(folders: Iterable[Path]) -> Counter[str]:
+    return sum((Counter(read_json(folder / _COUNTS)) for folder in folders), Counter[str]())
+
+
+def extracted_files(folders: Iterable[Path]) -> list[Path]:
+    return [folder / EXTRACTED for folder in folders if (folder / EXTRACTED).stat().st_size]
 
 
 def report_set_aside(folders: Iterable[Path], findings: Findings) -> None:

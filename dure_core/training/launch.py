@@ -19,6 +19,7 @@ from dure_core.progress import Progress
 from dure_core.training import rank
 from dure_core.training.checkpoints import Checkpoints
 from dure_core.training.job import Job
+from dure_core.training.mix import Mix
 from dure_core.training.rank import Assignment
 
 Placement = Callable[[Assignment, Progress], None]
@@ -35,7 +36,7 @@ def launch(job: Job, dev: Path, checkpoints: Checkpoints, place: Placement, prog
         except (RuntimeError, MemoryError) as error:
             if not out_of_memory(error):
                 raise
-            if layout.ranks * layout.accumulation >= job.training.batch_size:
+            if layout.ranks * layout.accumulation >= Mix(job).batches.shape[1]:
                 raise DureError(
                     "Training ran out of memory with one window at a time. "
                     "Lower window, set offload=true, or choose a smaller backbone."

@@ -31,6 +31,8 @@ def run(job: Job, out: Path, checkpoints: Checkpoints, device: torch.device, pro
     settings, mix = job.training, Mix(job)
     schema, vocabulary = Schema.load(job.lexicon / saved.SCHEMA), load_vocabulary(job.lexicon)
     network = _network(job).to(device)
+    if not job.ranks.uses_zero:  # its hooks would break the graph
+        network.fuse_for(3 * mix.tokens)  # the backward pass counts double
     prompts = saved.load_prompts(job.lexicon, vocabulary, schema) if settings.generator else None
     objective = Objective(network, vocabulary, prompts, settings, uses_bf16(device, settings.precision))
     optimizer = _optimizer(network, settings)

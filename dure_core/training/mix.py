@@ -9,6 +9,7 @@ from dure_core.training.job import Job
 from dure_core.training.shards import Shards
 
 _SORTED_BATCHES = 32
+_BATCH_SIZES, _ENOUGH_STEPS = (4, 8, 16, 32), 4000
 
 
 def suited_epochs(settings: TrainingSettings, labelled_count: int) -> float:
@@ -16,14 +17,21 @@ def suited_epochs(settings: TrainingSettings, labelled_count: int) -> float:
     return max(min(2.0, settings.epochs_at_400), settings.epochs_at_400 * math.sqrt(400 / labelled_count))
 
 
+def suited_batch_size(draws: float) -> int:
+    """A GPU is faster with large batches, but few steps learn less. So only a long training gets them."""
+    return max((size for size in _BATCH_SIZES if draws >= size * _ENOUGH_STEPS), default=_BATCH_SIZES[0])
+
+
 class Mix:
     def __init__(self, job: Job) -> None:
         self.windows = Shards([job.labelled, *job.pseudo])
-        labelled, size = len(Shards([job.labelled])), job.training.batch_size
+        labelled = len(Shards([job.labelled]))
         pseudo = len(self.windows) - labelled
         # An epoch holds each pseudo window once, and the labelled ones often enough to fill their share.
         epoch = pseudo + max(labelled, pseudo * job.labelled_share / (1 - job.labelled_share))
-        steps = job.steps or math.ceil((job.training.epochs or suited_epochs(job.training, labelled)) * epoch / size)
+        draws = (job.training.epochs or suited_epochs(job.training, labelled)) * epoch
+        size = job.training.batch_size or suited_batch_size(0 if job.steps else draws)
+        steps = job.steps or math.ceil(draws / size)
         rng = np.random.default_rng(job.training.seed)
         pseudo_draws = round(steps * size * pseudo / epoch)
         streams = (
@@ -34,9 +42,11 @@ class Mix:
         order = np.concatenate(streams)[np.argsort(times)]
         # Sorting a stretch by length saves padding. It stays under half a pass, or copies would meet in a batch.
         stretch = np.arange(len(order)) // (size * int(np.clip(labelled // (2 * size), 1, _SORTED_BATCHES)))
-        batches = order[np.lexsort((self.windows.sizes("tokens")[order], stretch))].reshape(steps, size)
+        lengths = self.windows.sizes("tokens")[order]
+        batches = order[np.lexsort((lengths, stretch))].reshape(steps, size)
         self.batches = rng.permuted(batches[np.lexsort((rng.random(steps), stretch[::size]))], axis=1)
         entities = self.windows.sizes("entities")[order].astype(np.int64)
+        self.tokens = int(lengths.sum())
         self.pairs_per_step = float((entities * (entities - 1)).sum() / steps)
 
 

@@ -82,34 +82,39 @@ def _spans(part: Any, key: str, text: str) -> list[Span] | None:
 
 
 def to_record(document: Document) -> dict[str, Any]:
-    def present(**values: Any) -> dict[str, Any]:
-        return {key: value for key, value in values.items() if value is not None}
-
-    def spans(given: list[Span] | None) -> list[dict[str, int]] | None:
-        return None if given is None else [{"start": start, "end": end} for start, end in given]
-
-    def source(name: str) -> str | None:
-        return None if name == "human" else name
-
     def entity(e: Entity) -> dict[str, Any]:
-        mentions = [present(start=m.start, end=m.end, fragments=spans(m.fragments), name=m.name) for m in e.mentions]
-        return present(id=e.id, type=e.type, name=e.name, kb_id=e.kb_id, mentions=mentions)
+        record = _present(id=e.id, type=e.type, name=e.name, kb_id=e.kb_id)
+        record["mentions"] = [
+            {"start": m.start, "end": m.end}
+            if m.fragments is None and m.name is None
+            else _present(start=m.start, end=m.end, fragments=_span_records(m.fragments), name=m.name)
+            for m in e.mentions
+        ]
+        return record
 
     def relation(r: Relation) -> dict[str, Any]:
-        ends = {"head": r.head, "tail": r.tail, "type": r.type}
-        evidence = spans(r.evidence)
+        evidence = _span_records(r.evidence)
         if page_of:
             for span in evidence or ():
                 span["page"] = page_of(span["start"])
-        return ends | present(source=source(r.source), score=r.score, evidence=evidence)
+        source = None if r.source == "human" else r.source
+        return _present(head=r.head, tail=r.tail, type=r.type, source=source, score=r.score, evidence=evidence)
 
     page_of = document.paging()
-    return present(
+    return _present(
         id=document.id,
-        source=source(document.source),
+        source=None if document.source == "human" else document.source,
         text=document.text,
         entities=None if document.entities is None else list(map(entity, document.entities)),
         relations=None if document.relations is None else list(map(relation, document.relations)),
-        sentences=spans(document.sentences),
+        sentences=_span_records(document.sentences),
         meta=document.meta,
     )
+
+
+def _present(**values: Any) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def _span_records(spans: list[Span] | None) -> list[dict[str, int]] | None:
+    return None if spans is None else [{"start": start, "end": end} for start, end in spans]

@@ -18,6 +18,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, Place
 from dure_core.errors import DureError, explained
 from dure_core.hardware import choose_device, out_of_memory
 from dure_core.progress import Progress
+from dure_core.sharing import WORKERS, asked_workers
 from dure_core.training import rank
 from dure_core.training.rank import Assignment
 from dure_flows.adapters import console
@@ -48,15 +49,15 @@ def spans_machines() -> bool:
 
 def task_options() -> dict[str, Any]:
     """Ray would end a GPU worker after each task, and its model with it, were `max_calls` not 0."""
-    return _options(1) | {"max_calls": 0, "scheduling_strategy": "SPREAD"}
+    return _options(1, asked_workers() or 1) | {"max_calls": 0, "scheduling_strategy": "SPREAD"}
 
 
-def _options(processes: int) -> dict[str, Any]:
-    """A GPU each or, without any, equal shares of the nodes' cores."""
+def _options(processes: int, per_gpu: int = 1) -> dict[str, Any]:
+    """A share of a GPU each or, without any, equal shares of the nodes' cores."""
     if has_gpus():
         # A lasting worker may be given another GPU for its next task, so it must see them all.
-        variables = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}
-        return {"num_gpus": 1, "num_cpus": 1, "runtime_env": {"env_vars": variables}}
+        variables = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1", WORKERS: str(per_gpu)}
+        return {"num_gpus": 1 / per_gpu, "num_cpus": 1, "runtime_env": {"env_vars": variables}}
     nodes = [int(node["Resources"]["CPU"]) for node in ray.nodes() if node["Alive"] and "CPU" in node["Resources"]]
     if not nodes:
         raise DureError("The Ray cluster has no node that offers a CPU or a GPU.")

@@ -33,4 +33,4 @@ class _Predictor:
 
 
 def _load_pyfunc(path: str) -> _Predictor:
-    return _Predictor(Extractor.load(path))
+    return _Predictor(Extractor.load(path, compile=False))

@@ -4,31 +4,33 @@ import os
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-import torch
-
-from dure_core.documents.corpus import document_blocks, read_documents
+from dure_core.documents.corpus import document_blocks
 from dure_core.documents.document import Document, covered
 from dure_core.documents.schema import Schema
-from dure_core.documents.writing import write_documents
+from dure_core.documents.writing import join_shards, output_format, write_documents
 from dure_core.errors import DureError
 from dure_core.extractor import Extractor, checked_input
-from dure_core.hardware import visible_as
+from dure_core.hardware import choose_device, devices, visible_as
+from dure_core.model.saved import load_architecture, load_calibrations
 from dure_core.progress import unwatched
 from dure_core.selftrain import extraction
 from dure_core.selftrain.extraction import SET_ASIDE, SetAside
+from dure_core.sharing import workers_per_device
 from dure_flows.adapters import console, storage
+from dure_flows.adapters.devices import on_ray
 from dure_flows.adapters.home import home
 from dure_flows.cli.corpora import inputs_apart_from, naming
 from dure_flows.cli.models import model_folder
 
-# Starting the flow costs ten seconds, which is worth it for a minute or more of work.
-_ALONE = {False: 2048, True: 16_384}
+# A shorter job is not worth the seconds that shards and workers take to start.
+_ALONE = {"cpu": 2048, "cuda": 16_384}
 _SHOWN = 20
 _ROWS = ("docred", "leaderboard")
 
@@ -40,16 +42,17 @@ def extract(options: Namespace) -> None:
         raise DureError("Name the file to write with --out.")
     files = inputs_apart_from(options.out, options.corpus) if options.corpus else []
     folder = model_folder(options.model)
-    extractor = Extractor.load(folder, options.device, min_score=options.min_score, min_precision=options.min_precision)
+    load_calibrations(folder)[0].floor(options.min_score, options.min_precision)  # a wish that cannot be met fails now
     with tempfile.TemporaryDirectory() as scratch:
         with extraction.setting_aside(Path(scratch, SET_ASIDE)) as aside:
             given = filter(None, (checked_input(text, number, aside) for number, text in enumerate(options.text, 1)))
             read = chain(given, extraction.sound_inputs(files, options.input_format, aside))
-            found = _extracted(extractor, folder, (_as_asked(d, options) for d in read), options, aside)
+            inputs = (_as_asked(document, options) for document in read)
             if options.out:
-                _write(found, options, aside)
+                _write(folder, inputs, options, aside)
             else:
-                print_triples(found, extractor.schema)
+                extractor = _extractor(folder, options)
+                print_triples(extractor.stream(inputs, aside.refuse), extractor.schema)
                 aside.raise_faults()
         aside.log()
         if options.out:
@@ -79,47 +82,58 @@ def _as_asked(document: Document, options: Namespace) -> Document:
     return document
 
 
-def _extracted(
-    extractor: Extractor, model: Path, inputs: Iterator[Document], options: Namespace, aside: SetAside
-) -> Iterator[Document]:
-    """In this process if there are few, and otherwise as a flow."""
-    first = next(document_blocks(inputs, limit := _ALONE[torch.cuda.is_available()]), [])
-    if sum(document.weight for document in first) < limit:
-        with console.progress("Extracting") if len(first) > 1 else nullcontext(unwatched) as progress:
-            for done, document in enumerate(extractor.stream(first, aside.refuse), 1):
-                progress(done, len(first))
-                yield document
-        return
-    from dure_flows.flows.server import orchestration
+def _extractor(model: Path, options: Namespace) -> Extractor:
+    return Extractor.load(model, options.device, min_score=options.min_score, min_precision=options.min_precision)
 
+
+def _write(model: Path, inputs: Iterator[Document], options: Namespace, aside: SetAside) -> None:
+    limit, counts = _ALONE[choose_device(options.device).type], Counter[str]()
+    with storage.output(options.out) as out:
+        format = output_format(out, "leaderboard" if options.format in _ROWS else options.format)
+        names = naming(options)
+        first = deque(next(document_blocks(inputs, limit), ()))
+        is_large, total = sum(document.weight for document in first) >= limit, len(first)
+        documents = chain((first.popleft() for _ in range(total)), inputs)  # each is let go as it is taken
+
+        def found() -> Iterator[Document]:
+            with console.progress("Extracting") if total > 1 else nullcontext(unwatched) as progress:
+                for document in extraction.counted(_extractor(model, options).stream(documents, aside.refuse), counts):
+                    progress(counts["documents"], total)
+                    yield document
+            if not counts:  # an earlier output is worth more than an empty one
+                aside.raise_faults()
+
+        if is_large:
+            extraction.report_set_aside(folders := _in_shards(model, documents, options), aside)
+            if not (counts := extraction.totals(folders)):
+                aside.raise_faults()
+            join_shards(extraction.extracted_files(folders), out, format, names)
+        else:
+            write_documents(found(), out, format, names)
+    console.say(f"Wrote {counts['triples']} triples from {counts['documents']} documents to {options.out}")
+
+
+def _in_shards(model: Path, documents: Iterable[Document], options: Namespace) -> Sequence[Path]:
+    """As a flow, unless this process would be its only worker and no server is there to record it."""
     if options.device:  # the workers take every GPU that they see
         os.environ["CUDA_VISIBLE_DEVICES"] = visible_as(options.device)
-    with console.progress("Reading"), tempfile.TemporaryDirectory(dir=home("scratch")) as scratch:
-        shards = list(extraction.stored_shards(storage.step_store(), chain(first, inputs), Path(scratch)))
-    with orchestration():
-        from dure_flows.flows import extracting
+    store, wishes = storage.step_store(), (options.min_score, options.min_precision)
+    workers = len(devices()) * workers_per_device(load_architecture(model).width)
+    with tempfile.TemporaryDirectory(dir=home("scratch")) as scratch:
+        shards = extraction.stored_shards(store, documents, Path(scratch))
+        if workers > 1 or on_ray() or os.environ.get("PREFECT_API_URL"):
+            from dure_flows.flows.server import orchestration
 
-        folders = extracting.run(model, shards, options.min_score, options.min_precision)
-    extraction.report_set_aside(folders, aside)
-    for folder in folders:
-        if (folder / extraction.EXTRACTED).stat().st_size:
-            yield from read_documents(folder / extraction.EXTRACTED)
+            with orchestration():
+                from dure_flows.flows import extracting
 
-
-def _write(found: Iterable[Document], options: Namespace, aside: SetAside) -> None:
-    documents = triples = 0
-
-    def counted() -> Iterator[Document]:
-        nonlocal documents, triples
-        for document in found:
-            documents, triples = documents + 1, triples + len(document.relations or ())
-            yield document
-        if not documents:  # an earlier output is worth more than an empty one
-            aside.raise_faults()
-
-    with storage.output(options.out) as out:
-        write_documents(counted(), out, "leaderboard" if options.format in _ROWS else options.format, naming(options))
-    console.say(f"Wrote {triples} triples from {documents} documents to {options.out}")
+                return extracting.run(model, shards, *wishes)
+        with console.progress("Extracting") as progress:
+            listed, stored, folders = list(shards), extraction.imported(store, model), []
+            for shard in listed:
+                folders.append(extraction.extract(store, stored, shard, *wishes))
+                progress(len(folders), len(listed))
+    return folders
 
 
 def _report(aside: SetAside, file: Path, place: storage.Place) -> None:

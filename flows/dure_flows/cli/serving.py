@@ -26,7 +26,7 @@ def serve(options: Namespace) -> None:
     if token and len(token) < _LEAST_TOKEN:
         raise DureError(f"DURE_TOKEN must have at least {_LEAST_TOKEN} characters.")
     wishes = {key: getattr(options, key) for key in ("device", "min_score", "min_precision")}
-    load = partial(Extractor.load, **wishes)
+    load = partial(Extractor.load, **wishes, compile=False)  # a pause would fail the requests that wait
     with _listening(options.host, options.port, bool(token)) as listener:
         if options.model.startswith("models:/"):
             from dure_flows.serving import following

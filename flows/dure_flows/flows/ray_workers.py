@@ -36,7 +36,7 @@ class RayWorkers(Workers):
         """The flow's own machine may have no GPU."""
         return self.each(task.name.capitalize(), task, store, [inputs])[0]
 
-    def _runner(self) -> TaskRunner[Any]:
+    def _runner(self, width: int) -> TaskRunner[Any]:
         runner: TaskRunner[Any] = RayTaskRunner()
         return runner
 

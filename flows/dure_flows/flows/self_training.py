@@ -10,7 +10,7 @@ from prefect import flow
 from dure_core.documents.schema import Schema
 from dure_core.errors import DureError
 from dure_core.files import read_json
-from dure_core.model.pretrained import suited
+from dure_core.model.pretrained import pretrained_width, suited
 from dure_core.selftrain import corpora, fitting, holdout, result
 from dure_core.selftrain.requests import request_shards
 from dure_core.selftrain.result import Round
@@ -41,7 +41,8 @@ class Order:
 
 
 def run(order: Order) -> dict[str, Any]:
-    return workers().run(dual_self_training, replace(order, settings=suited(order.settings)))
+    order = replace(order, settings=suited(order.settings))
+    return workers().run(dual_self_training, pretrained_width(order.settings.model), order)
 
 
 @flow(validate_parameters=False, persist_result=False)
@@ -109,7 +110,7 @@ class _Training:
 
     def pseudo_label(self, number: int, teacher: Round) -> tuple[Path, ...]:
         shards = corpora.unlabelled_shards(self._corpora)
-        inputs = ((teacher.model, self.base.lexicon, shard, self._settings) for shard in shards)
+        inputs = ((teacher.model, shard, self.base.lexicon, self._settings.rounds.label_softness) for shard in shards)
         return self._workers.each(f"Round {number}: pseudo labels", tasks.pseudo_label, self._store, inputs)
 
     def generate(self, number: int, teacher: Round) -> tuple[Path, ...]:

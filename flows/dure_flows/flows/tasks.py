@@ -1,6 +1,5 @@
 """Prefect tasks: thin calls of steps, from paths to paths. The steps do their own caching."""
 
-import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,10 +9,8 @@ from prefect.cache_policies import NO_CACHE
 from dure_core.documents.corpus import scan
 from dure_core.documents.schema import Schema
 from dure_core.errors import Findings
-from dure_core.files import read_json, write_json
-from dure_core.model.saved import load_architecture
+from dure_core.files import write_json
 from dure_core.selftrain import corpora, extraction, fitting, pseudo_labels, pseudo_text, requests, result, tokenising
-from dure_core.settings import Settings
 from dure_core.steps import step
 from dure_core.store import Store
 from dure_core.training.job import Job
@@ -53,17 +50,7 @@ def train(store: Store, job: Job, dev: Path, title: str) -> Path:
         return fitting.train(store, job, dev, place=workers().placement(), progress=progress)
 
 
-def _pseudo_label(store: Store, model: Path, lexicon: Path, documents: Path, settings: Settings, device: str) -> Path:
-    store.need(model)
-    if corpora.is_raw(documents):
-        documents = pseudo_labels.find_entities(store, model, documents, device=device) / pseudo_labels.FOUND
-    shard = tokenising.tokenise(store, lexicon, documents, load_architecture(model).window, False)
-    for notice in read_json(shard / tokenising.NOTICES):
-        logging.getLogger("dure_core").warning("%s", notice)
-    return pseudo_labels.pseudo_label(store, model, shard, settings.rounds.label_softness, device=device)
-
-
 evaluate = uncached(on_device(fitting.evaluate))
 extract = uncached(on_device(extraction.extract))
 generate = uncached(on_device(pseudo_text.pseudo_text)).with_options(name="generate")
-pseudo_label = uncached(on_device(_pseudo_label)).with_options(name="pseudo_label")
+pseudo_label = uncached(on_device(pseudo_labels.label_shard)).with_options(name="pseudo_label")

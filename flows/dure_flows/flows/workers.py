@@ -1,10 +1,12 @@
-"""Where work on a device runs: in lasting processes of this machine, one a device, or on a Ray cluster."""
+"""Where work on a device runs: in lasting processes of this machine or on a Ray cluster."""
 
 import multiprocessing
 import signal
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -14,6 +16,7 @@ from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner
 
 from dure_core.errors import DureError, explained
 from dure_core.hardware import devices
+from dure_core.sharing import become_worker, workers_per_device
 from dure_core.store import Store
 from dure_core.training.launch import Placement, on_this_machine
 from dure_flows.adapters import console
@@ -33,9 +36,10 @@ class Workers:
     def placement(self) -> Placement:
         return on_this_machine
 
-    def run(self, flow: Flow[P, R], *arguments: P.args, **named: P.kwargs) -> R:
+    def run(self, flow: Flow[P, R], width: int, *arguments: P.args, **named: P.kwargs) -> R:
+        """`width` is the model's, which decides how many workers a device holds."""
         with watching():
-            return flow.with_options(task_runner=self._runner())(*arguments, **named)
+            return flow.with_options(task_runner=self._runner(width))(*arguments, **named)
 
     def one(self, task: Task[..., Result], store: Store, *inputs: object) -> Path:
         """A task that is too small to start a worker for."""
@@ -44,19 +48,23 @@ class Workers:
     def each(
         self, title: str, task: Task[..., Result], store: Store, shards: Iterable[tuple[Any, ...]]
     ) -> tuple[Path, ...]:
-        """The task's output for each shard's inputs, in order and on this machine. The first failure stops all."""
-        if not (given := list(shards)):
+        """The task's output for each shard's inputs, in order and on this machine. The first failure stops all.
+
+        The workers begin while later shards are still being made.
+        """
+        if not (first := list(islice(rest := iter(shards), 1))):
             return ()
         with console.progress(title) as progress, self._submitting():
-            futures = [task.submit(store, self._device, *inputs) for inputs in given]
+            futures = [task.submit(store, self._device, *inputs) for inputs in chain(first, rest)]
             progress(0, len(futures))
             for done, future in enumerate(as_completed(futures), 1):
                 _received(store, future.result())
                 progress(done, len(futures))
         return tuple(store.root / future.result()[0] for future in futures)
 
-    def _runner(self) -> TaskRunner[Any]:
-        return ProcessPoolTaskRunner(len(devices()), initializer=_start_worker)
+    def _runner(self, width: int) -> TaskRunner[Any]:
+        count = workers_per_device(width)
+        return ProcessPoolTaskRunner(count * len(devices()), initializer=partial(_start_worker, count))
 
     @contextmanager
     def _submitting(self) -> Iterator[None]:
@@ -71,7 +79,7 @@ class Workers:
 
     @staticmethod
     def _device() -> str:
-        """A pool numbers its processes consecutively, so no two of them get the same device."""
+        """A pool numbers its processes consecutively, so the devices get equally many."""
         number = int(multiprocessing.current_process().name.rpartition("-")[2])
         return devices()[number % len(devices())]
 
@@ -104,6 +112,7 @@ def _received(store: Store, result: Result) -> Path:
     return folder
 
 
-def _start_worker() -> None:
+def _start_worker(per_device: int) -> None:
+    become_worker(per_device)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # it is the flow that stops its workers
     collect_rarely()
