@@ -1,7 +1,11 @@
-"""Linear layers for inference on a CPU, laid out for oneDNN once instead of at every call."""
+"""Layers for inference on a CPU, laid out for oneDNN once instead of at every call."""
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
+
+from dure_core.model.encoder import Encoder
+from dure_core.model.layers import FeedForward, Shape
 
 _USUAL_ROWS = 512
 _BLOCK = 32
@@ -36,24 +40,50 @@ class Int8Linear(nn.Module):
         rotated = (weight.reshape(-1, _BLOCK) @ (hadamard / _BLOCK)).view_as(weight)
         scales = _scales(rotated.bfloat16()).float()
         whole = rotated.div_(scales).round_()
-        self._packed = torch.ops.onednn.qlinear_prepack(whole.to(torch.int8), [_USUAL_ROWS, weight.shape[1]])
-        self._scales, self._zeros = scales[:, 0], torch.zeros(len(weight), dtype=torch.int64)
-        self._offsets = -_ZERO * whole.sum(1) * self._scales
+        packed = torch.ops.onednn.qlinear_prepack(whole.to(torch.int8), [_USUAL_ROWS, weight.shape[1]])
+        offsets = -_ZERO * whole.sum(1) * scales[:, 0]
+        self._weights = packed, scales[:, 0], torch.zeros(len(weight), dtype=torch.int64), offsets
 
-    @staticmethod
-    def suits(weight: Tensor) -> bool:
-        """A narrow layer would spend more on rounding than it saves."""
-        return weight.shape[1] % _BLOCK == 0 and min(weight.shape) >= 256
-
-    def forward(self, states: Tensor) -> Tensor:
+    def rounded(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        """The states as bytes, and their [tokens, 1] scales."""
         rotated = self._rotate(states.reshape(-1, _BLOCK)).view(states.shape)
         scales = _scales(rotated)
-        whole = rotated.float().mul_(1 / scales.float()).round_().to(torch.int8).view(torch.uint8).add_(_ZERO)
-        weights = self._packed, self._scales, self._zeros, self._offsets
-        product: Tensor = torch.ops.onednn.qlinear_pointwise(
-            whole, 1.0, 0, *weights, 1.0, 0, torch.bfloat16, "none", [], ""
+        return rotated.float().mul_(1 / scales.float()).round_().to(torch.int8).view(torch.uint8).add_(_ZERO), scales
+
+    def product(self, whole: Tensor) -> Tensor:
+        result: Tensor = torch.ops.onednn.qlinear_pointwise(
+            whole, 1.0, 0, *self._weights, 1.0, 0, torch.bfloat16, "none", [], ""
         )
-        return product.mul_(scales)
+        return result
+
+    def forward(self, states: Tensor) -> Tensor:
+        whole, scales = self.rounded(states)
+        return self.product(whole).mul_(scales)
+
+
+class Int8FeedForward(nn.Module):
+    """It rounds its input once for both products, and leaves each token's scale for last where it can."""
+
+    def __init__(self, original: FeedForward) -> None:
+        super().__init__()
+        self._norm = original.norm
+        self._gate, self._up, self._down = (Int8Linear(o.weight) for o in (original.gate, original.up, original.down))
+
+    def forward(self, states: Tensor) -> Tensor:
+        whole, scales = self._gate.rounded(self._norm(states))
+        hidden = functional.gelu(self._gate.product(whole).mul_(scales)).mul_(self._up.product(whole))
+        whole, more = self._down.rounded(hidden)
+        return self._down.product(whole).float().mul_(scales.float() * more).add_(states)
+
+
+def round_to_int8(encoder: Encoder, shape: Shape) -> None:
+    """Unless its layers are so narrow that rounding would cost more than it saves."""
+    if all(size >= 256 and size % _BLOCK == 0 for size in (shape.width, shape.hidden, shape.heads * shape.head_width)):
+        for name, module in list(encoder.named_modules()):
+            if isinstance(module, FeedForward):
+                encoder.set_submodule(name, Int8FeedForward(module))
+            elif isinstance(module, nn.Linear) and "feed_forward" not in name:
+                encoder.set_submodule(name, Int8Linear(module.weight))
 
 
 def _scales(rows: Tensor) -> Tensor:

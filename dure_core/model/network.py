@@ -14,7 +14,7 @@ from dure_core.model.decoder import Decoder, Prompted
 from dure_core.model.encoder import Encoder, padding_bias
 from dure_core.model.evidence import Evidence
 from dure_core.model.finder import Finder
-from dure_core.model.frozen import Int8Linear, PackedLinear
+from dure_core.model.frozen import PackedLinear, round_to_int8
 from dure_core.model.hub_encoder import HubEncoder, HubShape
 from dure_core.model.layers import Attention, Dropout, Embedding, PositionBias, Shape
 from dure_core.model.vocabulary import PAD
@@ -122,12 +122,10 @@ class Network(nn.Module):
 
         With `int8`, T5's encoder goes further.
         """
+        if int8 and self.architecture.shape and not self.architecture.hub:
+            round_to_int8(self.encoder, self.architecture.shape)
         packs = device.type == "cpu" and uses_bf16(device)
         for name, module in list(self.named_modules()):
             if isinstance(module, nn.Linear) and not name.startswith(HEADS):
-                if int8 and name.startswith("encoder.") and Int8Linear.suits(module.weight):
-                    self.set_submodule(name, Int8Linear(module.weight))
-                elif packs and not name.startswith(HUB):
-                    self.set_submodule(name, PackedLinear(module.weight))
-                else:
-                    module.bfloat16()
+                packed = packs and not name.startswith(HUB)
+                self.set_submodule(name, PackedLinear(module.weight) if packed else module.bfloat16())

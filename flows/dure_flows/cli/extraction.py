@@ -26,6 +26,7 @@ from dure_core.sharing import workers_per_device
 from dure_flows.adapters import console, storage
 from dure_flows.adapters.devices import on_ray
 from dure_flows.adapters.home import home
+from dure_flows.adapters.processes import collect_rarely
 from dure_flows.cli.corpora import inputs_apart_from, naming
 from dure_flows.cli.models import model_folder
 
@@ -40,6 +41,7 @@ def extract(options: Namespace) -> None:
         raise DureError("Name a CORPUS, or give --text, but not both.")
     if options.corpus and not options.out:
         raise DureError("Name the file to write with --out.")
+    collect_rarely()
     files = inputs_apart_from(options.out, options.corpus) if options.corpus else []
     folder = model_folder(options.model)
     load_calibrations(folder)[0].floor(options.min_score, options.min_precision)  # a wish that cannot be met fails now
