@@ -42,7 +42,8 @@ def _result(count: int, took: float, **more: object) -> dict:
 
 
 def _store() -> Store:
-    return Store(Path(os.environ["DURE_HOME"]))
+    (root := Path(os.environ["DURE_HOME"], "steps")).mkdir(exist_ok=True)
+    return Store(root)
 
 
 def model(folder: str, corpus: str, labelled: str) -> dict:
@@ -55,7 +56,7 @@ def model(folder: str, corpus: str, labelled: str) -> dict:
 
 def library(folder: str, corpus: str, labelled: str) -> dict:
     """From file to file, with the model loaded."""
-    extractor, out = Extractor.load(folder), _store().root / "out.jsonl"
+    extractor, out = Extractor.load(folder), _store().root.with_name("out.jsonl")
     took = timed(lambda: write_documents(extractor.stream(read_documents(corpus)), out))
     return _result(sum(1 for _ in out.open()), took)
 
@@ -80,10 +81,10 @@ def steps(folder: str, corpus: str, labelled: str) -> dict:
     store, began = _store(), time.perf_counter()
     with _workers(folder) as (pool, workers):
         stored, start = extraction.imported(store, Path(folder)), time.thread_time()
-        shards = extraction.stored_shards(store, extraction.sound_inputs(corpus, None, Findings()), store.root)
+        shards = extraction.stored_shards(store, extraction.sound_inputs(corpus, None, Findings()), store.root.parent)
         futures = [pool.submit(extraction.extract, store, stored, shard) for shard in shards]
         reading, folders = time.thread_time() - start, [future.result() for future in futures]
-        joining = timed(lambda: join_shards(extraction.extracted_files(folders), store.root / "out.jsonl"))
+        joining = timed(lambda: join_shards(extraction.extracted_files(folders), store.root.with_name("out.jsonl")))
         took = time.perf_counter() - began
     parts = {"reading": reading, "shards": sum(map(seconds, folders)), "joining": joining}
     return _result(extraction.totals(folders)["documents"], took, parts=parts, workers=workers)
@@ -139,8 +140,8 @@ def sampling(folder: str, corpus: str, labelled: str) -> dict:
 def round(folder: str, corpus: str, labelled: str) -> dict:
     """Pseudo labels for the corpus, triples in the paper's proportion, one pass of training, and calibration."""
     store, settings, marks = _store(), Settings.of(_preset()), [time.perf_counter()]
-    write_documents(islice(read_documents(labelled), 16), dev := store.root / "dev.jsonl")
-    write_json(scores := store.root / "scores.json", {"per_relation": {}})
+    write_documents(islice(read_documents(labelled), 16), dev := store.root.with_name("dev.jsonl"))
+    write_json(scores := store.root.with_name("scores.json"), {"per_relation": {}})
     split = corpora.prepare(store, corpora.Sources([Path(labelled)], [dev], [Path(corpus)], [], None), settings.data)
     base, softness = _job(folder, split / corpora.TRAIN, settings), settings.rounds.label_softness
     count = sum(1 for shard in corpora.unlabelled_shards(split) for _ in shard.open())

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from dure_core.documents.corpus import document_blocks
-from dure_core.documents.document import Document
+from dure_core.documents.document import Document, Entity
 from dure_core.documents.schema import Schema
 from dure_core.documents.shapes import Record, parse_record
 from dure_core.errors import DureError, Findings
@@ -90,7 +90,9 @@ class Extractor:
         candidates = score(model, windows, min(floors)).by_document(windows).split(len(block))
         for document, own, calibration, floor in zip(block, candidates, calibrations, floors, strict=True):
             if id(document) not in refused:
-                entities = [replace(entity, name=document.name_of(entity)) for entity in document.entities or ()]
+                entities = [
+                    Entity(e.id, e.type, e.mentions, e.kb_id, document.name_of(e)) for e in document.entities or ()
+                ]
                 relations = to_relations(model.schema, calibration, document, own[own.margins > floor], "model")
                 yield replace(document, entities=entities, relations=relations, source="model")
 

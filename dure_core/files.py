@@ -12,6 +12,8 @@ from typing import Any, TextIO
 
 from dure_core.errors import DureError
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False)
+
 
 @contextmanager
 def whole(path: Path) -> Iterator[Path]:
@@ -66,7 +68,7 @@ def create_text(path: Path, gzipped: bool = False) -> TextIO:
 
 
 def json_line(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False) + "\n"
+    return _ENCODER.encode(value) + "\n"
 
 
 def write_json(path: Path, value: object) -> None:

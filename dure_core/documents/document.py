@@ -95,7 +95,9 @@ class Document:
 
     def name_of(self, entity: Entity) -> str:
         """The entity's given name, else its longest mention that is a name."""
-        return entity.name or max(map(self.quote, entity.mentions), key=lambda words: (not is_vague(words), len(words)))
+        if entity.name or len(entity.mentions) == 1:
+            return entity.name or self.quote(entity.mentions[0])
+        return max(map(self.quote, entity.mentions), key=lambda words: (not is_vague(words), len(words)))
 
     def paging(self) -> Callable[[int], int] | None:
         """From an offset to its page, if the text has pages."""
@@ -117,8 +119,9 @@ class Document:
         """What would make a model or a scorer misread the document."""
         if self.entities is None and self.relations is not None:
             yield CAUSES["no entities"]
-        ids = Counter(entity.id for entity in self.entities or ())
-        yield from (CAUSES["repeated entity"].format(entity=name) for name, n in ids.items() if n > 1)
+        ids = Counter([entity.id for entity in self.entities or ()])
+        if len(ids) < len(self.entities or ()):
+            yield from (CAUSES["repeated entity"].format(entity=name) for name, n in ids.items() if n > 1)
         for entity in self.entities or ():
             if not entity.mentions:
                 yield CAUSES["no mentions"].format(entity=entity.id)

@@ -40,8 +40,8 @@ class Packing:
         return cls(padding.shape, runs, None if kept.all() else kept.nonzero()[:, 0])
 
     def packed(self, grid: Tensor) -> Tensor:
-        """[tokens, width] from [rows, length, width]"""
-        return grid.flatten(0, 1) if self.places is None else grid.flatten(0, 1).index_select(0, self.places)
+        """[tokens, width] from [rows, length, width]. A copy, because a view would be compiled for apart."""
+        return grid.flatten(0, 1).clone() if self.places is None else grid.flatten(0, 1).index_select(0, self.places)
 
     def padded(self, tokens: Tensor) -> Tensor:
         """[rows, length, width] from [tokens, width]"""

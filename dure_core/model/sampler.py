@@ -16,6 +16,7 @@ from dure_core.model.vocabulary import END, PAD
 from dure_core.settings import SamplingSettings
 from dure_core.sharing import batch_memory
 
+_MOST_ROWS = 16_384
 _LOGITS_AT_ONCE = {"cpu": 2**20, "cuda": 2**27}  # on a CPU they stay in cache
 
 
@@ -47,7 +48,7 @@ def _prompts_at_once(model: Model, count: int, settings: SamplingSettings) -> in
     assert shape
     token_bytes = 2 * shape.decoder_layers * shape.heads * shape.head_width * (2 if model.bf16 else 4)
     row_bytes = token_bytes * settings.max_tokens + 4 * shape.vocabulary
-    most = max(1, batch_memory(model.device) // (row_bytes * settings.samples))
+    most = max(1, min(batch_memory(model.device) // row_bytes, _MOST_ROWS) // settings.samples)
     return math.ceil(count / math.ceil(count / most)) if count else 1
 
 
@@ -104,6 +105,8 @@ def draw_top_p(probabilities: Tensor, top_p: float, random: torch.Generator) -> 
         drawn = torch.searchsorted(totals, points, right=True).clamp_(max=totals.shape[1] - 1)
         tokens[rows] = drawn[:, 0]
         own = probabilities.gather(1, drawn)
-        outside = (probabilities.where(probabilities > own, 0).sum(1) >= top_p) | (own[:, 0] == 0)
+        doubtful = (own[:, 0] <= 1 - top_p).nonzero()[:, 0]  # any other leaves the likelier ones too little
+        others, least = probabilities[doubtful], own[doubtful]
+        outside = doubtful[(others.where(others > least, 0).sum(1) >= top_p) | (least[:, 0] == 0)]
         rows, probabilities, totals = rows[outside], probabilities[outside], totals[outside]
     return tokens

@@ -10,6 +10,7 @@ from typing import TextIO
 
 from dure_core.documents.corpus import Corpus, document_blocks, read_documents, scan
 from dure_core.documents.document import Document
+from dure_core.documents.formats import jsonl
 from dure_core.documents.writing import write_documents
 from dure_core.errors import Findings
 from dure_core.extractor import Extractor
@@ -57,7 +58,8 @@ def imported(out: Path, source: Path) -> None:
 def stored_shards(store: Store, documents: Iterable[Document], scratch: Path) -> Iterator[Path]:
     """Shards are named by their content, so another run finds the work that was done on them."""
     for block in document_blocks(documents, _SHARD_DOCUMENTS):
-        write_documents(block, scratch / SHARD)
+        with create_text(scratch / SHARD) as stream:  # the store flushes its own copy
+            stream.writelines(map(json_line, map(jsonl.to_record, block)))
         yield imported(store, scratch / SHARD)
 
 

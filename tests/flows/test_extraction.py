@@ -4,6 +4,8 @@ import pytest
 
 from dure_core import read_documents, write_documents
 from dure_core.documents.formats.jsonl import to_record
+from dure_core.files import read_json
+from dure_core.store import RECORD
 from tests.commands import finish
 from tests.samples import easy, named_triples, write_lines
 
@@ -38,17 +40,19 @@ def test_bad_documents_are_set_aside_and_the_rest_are_done(dure, trained, tmp_pa
 
 
 def test_a_large_extraction_fans_out_and_does_no_shard_twice(trained, tmp_path):
-    gold = list(easy(2100, 7))
+    gold, two = list(easy(2100, 7)), {"DURE_WORKERS": "2"}
     write_lines(tmp_path / "a.jsonl", BAD[0], *({"id": document.id, "text": document.text} for document in gold))
-    _, err = finish(tmp_path, "extract", trained.model, "a.jsonl", "--out", "a.parquet", code=1)
+    _, err = finish(tmp_path, "extract", trained.model, "a.jsonl", "--out", "a.parquet", code=1, env=two)
     found = list(read_documents(tmp_path / "a.parquet"))
     assert "document 'foreign'" in err and [d.id for d in found] == [d.id for d in gold]
     assert sum(named_triples(a) == named_triples(b) for a, b in zip(found, gold, strict=True)) > 0.9 * len(gold)
     shards = {file: file.stat().st_mtime_ns for file in tmp_path.glob("home/steps/extract-*/documents.jsonl")}
+    assert len({read_json(file.with_name(RECORD))["worker"] for file in shards}) == 2
     next(iter(shards)).unlink()
-    finish(tmp_path, "extract", trained.model, "a.jsonl", "--out", "b.jsonl", code=1)
+    _, err = finish(tmp_path, "extract", trained.model, "a.jsonl", "--out", "b.jsonl.gz", code=1)
+    assert f"Wrote {sum(len(d.relations) for d in found)} triples from 2100 documents" in err
     assert [file.stat().st_mtime_ns == made for file, made in shards.items()] == [False, *[True] * 4]
-    assert list(read_documents(tmp_path / "b.jsonl")) == found
+    assert list(read_documents(tmp_path / "b.jsonl.gz")) == found
 
 
 @pytest.mark.parametrize(("option", "cause"), [("--min-score=7", "from 0.01 to 1"), ("corpus", "not both")])

@@ -40,6 +40,11 @@ def parse(record: Any, name: str, notice: Callable[[str], None]) -> Document:
         return found
 
     def entity(part: Any) -> Entity:
+        if type(part) is dict and len(part) == 3:  # the usual shape, which sets the speed of reading
+            own, kind, listed = part.get("id"), part.get("type"), part.get("mentions")
+            if type(own) is str and type(kind) is str and type(listed) is list:
+                return Entity(own, kind.strip(), list(map(mention, listed)))
+        known(part, _ENTITY_KEYS)
         mentions = list(map(mention, optional(part, "mentions", list) or ()))
         names = optional(part, "kb_id", str), optional(part, "name", str)
         return Entity(required(part, "id", str), required(part, "type", str).strip(), mentions, *names)
@@ -57,7 +62,7 @@ def parse(record: Any, name: str, notice: Callable[[str], None]) -> Document:
     document = Document(
         optional(record, "id", str) or name,
         text,
-        None if entities is None else [entity(known(part, _ENTITY_KEYS)) for part in entities],
+        None if entities is None else list(map(entity, entities)),
         None if relations is None else [relation(known(part, _RELATION_KEYS)) for part in relations],
         _spans(record, "sentences", text),
         record.get("meta"),
@@ -83,7 +88,11 @@ def _spans(part: Any, key: str, text: str) -> list[Span] | None:
 
 def to_record(document: Document) -> dict[str, Any]:
     def entity(e: Entity) -> dict[str, Any]:
-        record = _present(id=e.id, type=e.type, name=e.name, kb_id=e.kb_id)
+        record: dict[str, Any] = {"id": e.id, "type": e.type}
+        if e.name is not None:
+            record["name"] = e.name
+        if e.kb_id is not None:
+            record["kb_id"] = e.kb_id
         record["mentions"] = [
             {"start": m.start, "end": m.end}
             if m.fragments is None and m.name is None

@@ -1,6 +1,7 @@
 """Extraction fanned out over the workers."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from contextvars import ContextVar
 from pathlib import Path
 
 from prefect import flow
@@ -11,23 +12,21 @@ from dure_flows.adapters import storage
 from dure_flows.flows import tasks
 from dure_flows.flows.workers import workers
 
-Shards = Callable[[], Iterable[Path]]
-"""Prefect would run through an iterator that it is given as a parameter."""
+_shards = ContextVar[Iterable[Path]]("shards")
+"""Not a parameter of the flow: Prefect would send them all with each task, and they may not be made yet."""
 
 
 def run(
     model: Path, shards: Iterable[Path], min_score: float | None = None, min_precision: float | None = None
 ) -> tuple[Path, ...]:
     """The output of `extraction.extract` for each shard."""
-    width = load_architecture(model).width
-    return workers().run(extract_shards, width, model, lambda: shards, min_score, min_precision)
+    _shards.set(shards)
+    return workers().run(extract_shards, load_architecture(model).width, model, min_score, min_precision)
 
 
 @flow(validate_parameters=False, persist_result=False)
-def extract_shards(
-    model: Path, shards: Shards, min_score: float | None, min_precision: float | None
-) -> tuple[Path, ...]:
+def extract_shards(model: Path, min_score: float | None, min_precision: float | None) -> tuple[Path, ...]:
     store = storage.step_store()
     folder = imported(store, model)
-    inputs = ((folder, shard, min_score, min_precision) for shard in shards())
+    inputs = ((folder, shard, min_score, min_precision) for shard in _shards.get())
     return workers().each("Extracting", tasks.extract, store, inputs)
