@@ -1,7 +1,6 @@
 """Extraction fanned out over the workers."""
 
 from collections.abc import Iterable
-from contextvars import ContextVar
 from pathlib import Path
 
 from prefect import flow
@@ -12,21 +11,33 @@ from dure_flows.adapters import storage
 from dure_flows.flows import tasks
 from dure_flows.flows.workers import workers
 
-_shards = ContextVar[Iterable[Path]]("shards")
-"""Not a parameter of the flow: Prefect would send them all with each task, and they may not be made yet."""
+
+class Shards:
+    """A parameter that stays in this process. Prefect would run through an iterator, and send it with each task."""
+
+    __slots__ = ("paths",)
+
+    def __init__(self, paths: Iterable[Path] = ()) -> None:
+        self.paths = paths
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Shards, ()
 
 
 def run(
     model: Path, shards: Iterable[Path], min_score: float | None = None, min_precision: float | None = None
 ) -> tuple[Path, ...]:
     """The output of `extraction.extract` for each shard."""
-    _shards.set(shards)
-    return workers().run(extract_shards, load_architecture(model).width, model, min_score, min_precision)
+    return workers().run(
+        extract_shards, load_architecture(model).width, model, Shards(shards), min_score, min_precision
+    )
 
 
 @flow(validate_parameters=False, persist_result=False)
-def extract_shards(model: Path, min_score: float | None, min_precision: float | None) -> tuple[Path, ...]:
+def extract_shards(
+    model: Path, shards: Shards, min_score: float | None, min_precision: float | None
+) -> tuple[Path, ...]:
     store = storage.step_store()
     folder = imported(store, model)
-    inputs = ((folder, shard, min_score, min_precision) for shard in _shards.get())
+    inputs = ((folder, shard, min_score, min_precision) for shard in shards.paths)
     return workers().each("Extracting", tasks.extract, store, inputs)
