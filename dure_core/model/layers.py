@@ -6,6 +6,7 @@ Under autocast the products run in bf16 while the residual stream, whose values 
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -34,9 +35,9 @@ class Dropout(nn.Dropout):
     def forward(self, states: Tensor) -> Tensor:
         if not (self.training and self.p and states.is_cpu):
             return super().forward(states)
-        # The CPU draws random numbers on one thread, so each 64-bit draw is made to decide four values.
-        draws = torch.empty(-(-states.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
-        draws = draws.view(torch.int16)[: states.numel()].view(states.shape)
+        # Random numbers come from one thread, so each 64-bit draw of NumPy's fastest source decides four values.
+        bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(-(-states.numel() // 4))
+        draws = torch.from_numpy(bits.view(np.int16))[: states.numel()].view(states.shape)
         keep = draws.ge_(round(self.p * 2**16) - 2**15).to(states.dtype)
         return (states * keep).mul_(1 / (1 - self.p))
 

@@ -63,7 +63,7 @@ def train(
     return model
 
 
-@step(version=2)
+@step(version=3)
 def trained(out: Path, job: Job, dev: Path, *, run: Callable[[], Path]) -> None:
     if not any(window.pair_count for window in Shards([job.labelled])):
         raise DureError("No labelled document has two entities within one window. Raise the setting window.")

@@ -87,7 +87,7 @@ def _judge(model: Model, samples: list[Sample]) -> None:
             s.ends, s.fault = None, "the classifier cannot read it, or its entities are more than a window apart"
 
 
-@step(version=2)
+@step(version=3)
 def pseudo_text(
     out: Path,
     model: Path,
