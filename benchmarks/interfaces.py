@@ -35,15 +35,15 @@ def flow(folder: str, corpus: str, labelled: str) -> dict:
     began = time.perf_counter()
     from dure_core.documents.writing import join_shards
     from dure_core.errors import Findings
-    from dure_core.selftrain import extraction
+    from dure_core.selftrain import extraction, sharding
     from dure_flows.adapters import storage
     from dure_flows.flows.server import orchestration
 
     with orchestration():
         from dure_flows.flows import extracting
 
-        documents = extraction.sound_inputs(corpus, None, Findings())
-        folders = extracting.run(Path(folder), extraction.stored_shards(storage.step_store(), documents, _out().parent))
+        shards = sharding.line_shards([Path(corpus)], Findings(), storage.step_store(), _out().parent)
+        folders = extracting.run(Path(folder), shards)
     join_shards(extraction.extracted_files(folders), _out())
     return {"seconds": time.perf_counter() - began, "count": extraction.totals(folders)["documents"]}
 

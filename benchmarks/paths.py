@@ -24,7 +24,7 @@ from dure_core.model.sampler import sample
 from dure_core.model.saved import Model, load_architecture, load_network, save_network
 from dure_core.model.scoring import score
 from dure_core.model.vocabulary import END
-from dure_core.selftrain import corpora, extraction, fitting, pseudo_labels, pseudo_text, requests, tokenising
+from dure_core.selftrain import corpora, extraction, fitting, pseudo_labels, pseudo_text, requests, sharding, tokenising
 from dure_core.settings import SamplingSettings, Settings
 from dure_core.sharing import become_worker, workers_per_device
 from dure_core.steps import seconds
@@ -80,8 +80,8 @@ def steps(folder: str, corpus: str, labelled: str) -> dict:
     """From file to file as a large `dure extract` goes, with the workers' start and without Prefect."""
     store, began = _store(), time.perf_counter()
     with _workers(folder) as (pool, workers):
-        stored, start = extraction.imported(store, Path(folder)), time.thread_time()
-        shards = extraction.stored_shards(store, extraction.sound_inputs(corpus, None, Findings()), store.root.parent)
+        stored, start = sharding.imported(store, Path(folder)), time.thread_time()
+        shards = sharding.line_shards([Path(corpus)], Findings(), store, store.root.parent)
         futures = [pool.submit(extraction.extract, store, stored, shard) for shard in shards]
         reading, folders = time.thread_time() - start, [future.result() for future in futures]
         joining = timed(lambda: join_shards(extraction.extracted_files(folders), store.root.with_name("out.jsonl")))
@@ -92,7 +92,7 @@ def steps(folder: str, corpus: str, labelled: str) -> dict:
 
 def _job(folder: str, documents: Path, settings: Settings) -> Job:
     store = _store()
-    stored = extraction.imported(store, Path(folder))
+    stored = sharding.imported(store, Path(folder))
     windows = tokenising.tokenise(store, stored, documents, load_architecture(stored).window)
     return Job(stored, windows, stored, (), 0.0, None, settings.training, settings.ranks)
 

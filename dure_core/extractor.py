@@ -56,12 +56,17 @@ class Extractor:
         """A copy of each document or text, in order, with the model's relations, and its entities if none are given."""
         return list(self.stream(documents))
 
-    def stream(self, documents: Iterable[Input] | str, refuse: Refuse = raising) -> Iterator[Document]:
-        """Like `extract`, for a corpus that does not fit in memory. `refuse` gets what the model cannot read."""
+    def stream(
+        self, documents: Iterable[Input] | str, refuse: Refuse = raising, notices: Findings | None = None
+    ) -> Iterator[Document]:
+        """Like `extract`, for a corpus that does not fit in memory.
+
+        `refuse` gets what the model cannot read, and `notices` what would otherwise be logged.
+        """
         findings = Findings()
         inputs = _sound([documents] if isinstance(documents, str) else documents, findings)
         for block in document_blocks(inputs, _BLOCK_DOCUMENTS[self._model.device.type]):
-            yield from self._extracted(block, refuse, findings)
+            yield from self._extracted(block, refuse, notices or findings)
         findings.log()
 
     def _extracted(self, block: list[Document], refuse: Refuse, findings: Findings) -> Iterator[Document]:

@@ -6,6 +6,7 @@ from dure_core import read_documents, write_documents
 from dure_core.documents.formats.jsonl import to_record
 from dure_core.files import read_json
 from dure_core.store import RECORD
+from dure_flows.cli import extraction
 from tests.commands import finish
 from tests.samples import easy, named_triples, write_lines
 
@@ -65,3 +66,21 @@ def test_predictions_become_a_graph_later(dure, tmp_path):
     (tmp_path / "aliases.csv").write_text("alias,id\nRome,Q220\n")
     assert dure("convert", "a.jsonl", "--format", "neo4j", "--out", "graph", "--aliases", "aliases.csv").code == 0
     assert (tmp_path / "graph/nodes.csv").read_text().count("\nQ220,Rome,LOC,") == 1
+
+
+def test_a_large_file_of_lines_gives_what_its_documents_give(dure, trained, tmp_path, home, monkeypatch):
+    records = [to_record(document) | {"colour": "red"} for document in easy(600, 7)]
+    del records[520]["id"]
+    lines = [json.dumps(record) for record in (*records[:550], *BAD, *records[550:])]
+    lines.insert(3, "")
+    lines.insert(580, "{cut")
+    (tmp_path / "a.jsonl").write_text("\r\n".join(lines), encoding="utf-16")
+    at_once = dure("extract", trained.model, "a.jsonl", "--out", "a")
+    monkeypatch.setitem(extraction._ALONE, "cpu", 500)
+    in_shards = dure("extract", trained.model, "a.jsonl", "--out", "b")
+    assert at_once.code == in_shards.code == 1 and len(list(home.glob("steps/imported-*/origin.json"))) == 2
+    first, second = ([(d.id, named_triples(d)) for d in read_documents(name)] for name in "ab")
+    assert first == second and first[520][0] == "a.jsonl:521"
+    first, second = (sorted((tmp_path / f"{name}.set-aside.jsonl").open()) for name in "ab")
+    assert first == second and len(first) == 3
+    assert in_shards.err.count("colour") == 1 and ": 600 (first: a.jsonl, line 1)" in in_shards.err

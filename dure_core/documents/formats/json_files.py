@@ -26,18 +26,20 @@ def read_json_records(source: Source, findings: Findings) -> Iterator[tuple[str,
         # The second line tells when the first is broken.
         by_line = not head.startswith("[") and (first.rstrip().endswith("}") or rest.lstrip("\n").startswith('{"'))
         if not collection and (by_line or (len(first) > _CHUNK // 2 and head.startswith("{"))):
-            yield from _from_lines(stream, source.place, findings)
+            yield from read_lines(stream, source.place, findings)
         else:
             yield from _from_values(_Buffer(stream), source.place, collection, findings)
 
 
-def _from_lines(stream: TextIO, place: str, findings: Findings) -> Iterator[tuple[str, Any]]:
-    for number, line in enumerate(stream, 1):
+def read_lines(stream: TextIO, place: str, findings: Findings, first: int = 1) -> Iterator[tuple[str, Any]]:
+    for number, line in enumerate(stream, first):
         if not line.isspace():
             try:
                 yield f"{place}, line {number}", json.loads(line.rstrip().removeprefix("\ufeff"))  # files joined by cat
             except json.JSONDecodeError as error:
                 findings.fault(f"{place}, line {number}", _not_json(error))
+            except (RecursionError, ValueError) as error:  # nested too deeply, or a number of absurd length
+                findings.fault(f"{place}, line {number}", f"it cannot be read ({error})")
 
 
 class _Buffer:

@@ -5,9 +5,10 @@ import sys
 import tempfile
 from argparse import Namespace
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -20,9 +21,10 @@ from dure_core.extractor import Extractor, checked_input
 from dure_core.hardware import choose_device, devices, visible_as
 from dure_core.model.saved import load_architecture, load_calibrations
 from dure_core.progress import unwatched
-from dure_core.selftrain import extraction
+from dure_core.selftrain import extraction, sharding
 from dure_core.selftrain.extraction import SET_ASIDE, SetAside
 from dure_core.sharing import workers_per_device
+from dure_core.store import Store
 from dure_flows.adapters import console, storage
 from dure_flows.adapters.devices import on_ray
 from dure_flows.adapters.home import home
@@ -34,6 +36,7 @@ from dure_flows.cli.models import model_folder
 _ALONE = {"cpu": 2048, "cuda": 16_384}
 _SHOWN = 20
 _ROWS = ("docred", "leaderboard")
+Cutter = Callable[[Store, Path], Iterator[Path]]
 
 
 def extract(options: Namespace) -> None:
@@ -51,7 +54,7 @@ def extract(options: Namespace) -> None:
             read = chain(given, extraction.sound_inputs(files, options.input_format, aside))
             inputs = (_as_asked(document, options) for document in read)
             if options.out:
-                _write(folder, inputs, options, aside)
+                _write(folder, files, inputs, options, aside)
             else:
                 extractor = _extractor(folder, options)
                 print_triples(extractor.stream(inputs, aside.refuse), extractor.schema)
@@ -88,41 +91,48 @@ def _extractor(model: Path, options: Namespace) -> Extractor:
     return Extractor.load(model, options.device, min_score=options.min_score, min_precision=options.min_precision)
 
 
-def _write(model: Path, inputs: Iterator[Document], options: Namespace, aside: SetAside) -> None:
+def _write(model: Path, files: list[Path], inputs: Iterator[Document], options: Namespace, aside: SetAside) -> None:
     limit, counts = _ALONE[choose_device(options.device).type], Counter[str]()
     with storage.output(options.out) as out:
         format = output_format(out, "leaderboard" if options.format in _ROWS else options.format)
-        names = naming(options)
-        first = deque(next(document_blocks(inputs, limit), ()))
-        is_large, total = sum(document.weight for document in first) >= limit, len(first)
-        documents = chain((first.popleft() for _ in range(total)), inputs)  # each is let go as it is taken
-
-        def found() -> Iterator[Document]:
-            with console.progress("Extracting") if total > 1 else nullcontext(unwatched) as progress:
-                for document in extraction.counted(_extractor(model, options).stream(documents, aside.refuse), counts):
-                    progress(counts["documents"], total)
-                    yield document
-            if not counts:  # an earlier output is worth more than an empty one
-                aside.raise_faults()
-
-        if is_large:
-            extraction.report_set_aside(folders := _in_shards(model, documents, options), aside)
+        names, cut = naming(options), None
+        unchanged = not options.raw and options.format not in _ROWS and options.input_format in (None, "jsonl")
+        if unchanged and sharding.has_lines(files, limit):
+            cut = partial(sharding.line_shards, files, aside)
+        else:
+            first = deque(next(document_blocks(inputs, limit), ()))
+            documents = chain((first.popleft() for _ in range(len(first))), inputs)  # each is let go as it is taken
+            if sum(document.weight for document in first) >= limit:
+                cut = partial(sharding.document_shards, documents)
+        if cut:
+            extraction.report(folders := _in_shards(model, cut, options), aside)
             if not (counts := extraction.totals(folders)):
                 aside.raise_faults()
             join_shards(extraction.extracted_files(folders), out, format, names)
         else:
-            write_documents(found(), out, format, names)
+            found = _extractor(model, options).stream(documents, aside.refuse)
+            write_documents(_watched(extraction.counted(found, counts), len(first), aside), out, format, names)
     console.say(f"Wrote {counts['triples']} triples from {counts['documents']} documents to {options.out}")
 
 
-def _in_shards(model: Path, documents: Iterable[Document], options: Namespace) -> Sequence[Path]:
+def _watched(found: Iterable[Document], total: int, aside: SetAside) -> Iterator[Document]:
+    done = 0
+    with console.progress("Extracting") if total > 1 else nullcontext(unwatched) as progress:
+        for done, document in enumerate(found, 1):
+            progress(done, total)
+            yield document
+    if not done:  # an earlier output is worth more than an empty one
+        aside.raise_faults()
+
+
+def _in_shards(model: Path, cut: Cutter, options: Namespace) -> Sequence[Path]:
     """As a flow, unless this process would be its only worker and no server is there to record it."""
     if options.device:  # the workers take every GPU that they see
         os.environ["CUDA_VISIBLE_DEVICES"] = visible_as(options.device)
     store, wishes = storage.step_store(), (options.min_score, options.min_precision)
     workers = len(devices()) * workers_per_device(load_architecture(model).width)
     with tempfile.TemporaryDirectory(dir=home("scratch")) as scratch:
-        shards = extraction.stored_shards(store, documents, Path(scratch))
+        shards = cut(store, Path(scratch))
         if workers > 1 or on_ray() or os.environ.get("PREFECT_API_URL"):
             from dure_flows.flows.server import orchestration
 
@@ -131,7 +141,7 @@ def _in_shards(model: Path, documents: Iterable[Document], options: Namespace) -
 
                 return extracting.run(model, shards, *wishes)
         with console.progress("Extracting") as progress:
-            listed, stored, folders = list(shards), extraction.imported(store, model), []
+            listed, stored, folders = list(shards), sharding.imported(store, model), []
             for shard in listed:
                 folders.append(extraction.extract(store, stored, shard, *wishes))
                 progress(len(folders), len(listed))

@@ -6,7 +6,7 @@ from pathlib import Path
 from prefect import flow
 
 from dure_core.model.saved import load_architecture
-from dure_core.selftrain.extraction import imported
+from dure_core.selftrain.sharding import imported
 from dure_flows.adapters import storage
 from dure_flows.flows import tasks
 from dure_flows.flows.workers import workers

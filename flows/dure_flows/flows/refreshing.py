@@ -4,7 +4,8 @@ import tempfile
 from pathlib import Path
 
 from dure_core.errors import Findings
-from dure_core.selftrain.extraction import EXTRACTED, SHARD, imported, report_set_aside
+from dure_core.selftrain.extraction import EXTRACTED, report
+from dure_core.selftrain.sharding import SHARD, imported
 from dure_flows.adapters import console, storage
 from dure_flows.adapters.home import home
 from dure_flows.adapters.tracking import registry
@@ -18,7 +19,8 @@ def update_output(corpus: Corpus, out: storage.Place, old: Edition, new: Edition
     with tempfile.TemporaryDirectory(dir=home("scratch")) as scratch:
         shards = [imported(store, corpus.export(update.rows[p], Path(scratch, SHARD))) for p in update.to_extract]
         folders = extracting.run(registry.find(new.model).model(), shards) if shards else ()
-        report_set_aside(folders, findings := Findings())
+        report(folders, findings := Findings())
+        findings.log()
         for fault in findings.faults:
             console.notice(f"left out of the output: {fault}")
         extracted = {part: folder / EXTRACTED for part, folder in zip(update.to_extract, folders, strict=True)}
