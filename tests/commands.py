@@ -53,11 +53,14 @@ def serving(folder, model, *options, env=None):
         assert "Traceback" not in process.communicate(timeout=30)[1]
 
 
-def wait_until(condition, seconds=180):
+def wait_until(condition, seconds=400):
     deadline = time.monotonic() + seconds
-    while not condition():
+    while True:
+        began = time.thread_time()
+        if condition():
+            return
         assert time.monotonic() < deadline
-        time.sleep(0.02)
+        time.sleep(0.02 + 20 * (time.thread_time() - began))  # asking must not take the cores from what is awaited
 
 
 def strays(folder):

@@ -26,6 +26,12 @@ hypothesis_settings.register_profile(
 hypothesis_settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that no process is left alone with one at the end."""
+    longest = ["test_stack.py", "test_self_training.py", "test_loop.py", "test_schedule.py"]
+    items.sort(key=lambda item: longest.index(item.path.name) if item.path.name in longest else len(longest))
+
+
 @pytest.fixture(scope="session")
 def backbone(tmp_path_factory):
     """A tiny random T5 with Flan-T5's real tokenizer."""
@@ -106,6 +112,15 @@ def dure(capsys, monkeypatch, tmp_path):
         return SimpleNamespace(code=code, **capsys.readouterr()._asdict())
 
     return run
+
+
+@pytest.fixture
+def two_threads():
+    """So that batches run in lanes, however the suite was started."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
 
 
 @pytest.fixture

@@ -61,7 +61,7 @@ def test_a_given_schema_limits_the_types(copy):
     assert triples(Extractor.load(copy).extract(gold)) == [[t for t in d if t[1] == "works in"] for d in triples(gold)]
 
 
-def test_scoring_can_keep_only_the_highest_margins(trained, monkeypatch):
+def test_scoring_can_keep_only_the_highest_margins(trained, monkeypatch, two_threads):
     monkeypatch.setitem(BATCH_TOKENS, "cpu", 64)
     model = Model.load(trained.model)
     windows = model.windows(list(easy(20, 7)))

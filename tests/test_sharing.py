@@ -10,18 +10,16 @@ from dure_core import DureError, sharing
 CPU = torch.device("cpu")
 
 
-@pytest.mark.skipif(torch.get_num_threads() not in range(2, 9), reason="each lane has one core of two to eight")
-def test_lanes_keep_the_order_and_leave_other_threads_their_cores():
-    before = torch.get_num_threads()
-    meeting = threading.Barrier(before, timeout=10)
+def test_lanes_keep_the_order_and_leave_other_threads_their_cores(two_threads):
+    meeting = threading.Barrier(2, timeout=10)
 
     def work(number):
         meeting.wait()
         return number, torch.get_num_threads()
 
-    assert list(sharing.in_lanes(work, range(3 * before), CPU)) == [(n, 1) for n in range(3 * before)]
+    assert list(sharing.in_lanes(work, range(6), CPU)) == [(n, 1) for n in range(6)]
     with ThreadPoolExecutor(1) as later:
-        assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == before
+        assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == 2
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from torch.nn import functional
 from dure_core.model.encoder import Encoder
 from dure_core.model.layers import FeedForward, Shape
 
+NARROWEST = 768
 _USUAL_ROWS = 512
 _BLOCK = 32
 _ZERO = 128  # oneDNN's fast kernel takes unsigned inputs
@@ -77,8 +78,10 @@ class Int8FeedForward(nn.Module):
 
 
 def round_to_int8(encoder: Encoder, shape: Shape) -> None:
-    """Unless its layers are so narrow that rounding would cost more than it saves."""
-    if all(size >= 256 and size % _BLOCK == 0 for size in (shape.width, shape.hidden, shape.heads * shape.head_width)):
+    """Unless its layers are so narrow that rounding would cost about as much as it saves."""
+    if all(
+        size >= NARROWEST and size % _BLOCK == 0 for size in (shape.width, shape.hidden, shape.heads * shape.head_width)
+    ):
         for name, module in list(encoder.named_modules()):
             if isinstance(module, FeedForward):
                 encoder.set_submodule(name, Int8FeedForward(module))

@@ -28,7 +28,7 @@ def weeks(tmp_path_factory, quick):
     inbox, output = folder / "inbox", folder / "triples"
     config = {
         "inbox": "inbox",
-        "interval": "5s",
+        "interval": "10s",
         "preset": "cpu",
         "settings": quick | {"rounds": 1, "generator": False, "dev_share": 0.3},
         "settle_seconds": 0,
@@ -52,8 +52,10 @@ def weeks(tmp_path_factory, quick):
     wait_until(lambda: not strays(folder), 20)
     after_the_kill = states()
     with start(folder, "schedule", "schedule.yaml") as process:
-        wait_until(lambda: states().count("COMPLETED") >= 2)
-        process.terminate()
+        try:
+            wait_until(lambda: states().count("COMPLETED") >= 2)
+        finally:
+            process.terminate()
         served = process.communicate(timeout=60)[1]
     wait_until(lambda: not strays(folder), 20)
     after_the_restart = states()

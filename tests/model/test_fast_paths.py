@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from torch._dynamo.testing import CompileCounterWithBackend
 
 from dure_core.hardware import uses_bf16
-from dure_core.model import fusing
+from dure_core.model import frozen, fusing
 from dure_core.model.batch import ended
 from dure_core.model.frozen import Int8Linear
 from dure_core.model.packing import Packing
@@ -51,7 +51,8 @@ def test_packed_rows_equal_padded_ones(tiny, lengths):
 
 @with_int8
 @torch.no_grad()
-def test_eight_bits_stay_close_to_fp32_whatever_the_batch(vocabulary, schema):
+def test_eight_bits_stay_close_to_fp32_whatever_the_batch(vocabulary, schema, monkeypatch):
+    monkeypatch.setattr(frozen, "NARROWEST", 256)
     network = pretrained_network(ModelSettings("google/flan-t5-small"), schema, False).eval()
     texts = list(map(vocabulary.tokens, TEXTS))
     exact = read(network, ended(texts, CPU))
