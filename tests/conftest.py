@@ -28,7 +28,7 @@ hypothesis_settings.load_profile("seeded")
 
 def pytest_collection_modifyitems(items):
     """The longest files start first, so that no process is left alone with one at the end."""
-    longest = ["test_stack.py", "test_self_training.py", "test_loop.py", "test_schedule.py"]
+    longest = ["test_self_training.py", "test_loop.py", "test_schedule.py"]
     items.sort(key=lambda item: longest.index(item.path.name) if item.path.name in longest else len(longest))
 
 

@@ -57,7 +57,7 @@ def extract(
     *,
     device: str | None = None,
 ) -> None:
-    with resident_model(model, device) as resident, setting_aside(out / SET_ASIDE) as aside:
+    with resident_model(model, device, generator=False) as resident, setting_aside(out / SET_ASIDE) as aside:
         found = Extractor(resident, min_score, min_precision).stream(read_shard(shard, aside), aside.refuse, aside)
         write_documents(counted(found, counts := Counter[str]()), out / EXTRACTED)
     write_json(out / _COUNTS, counts)

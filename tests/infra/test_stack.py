@@ -17,6 +17,8 @@ from infra.stack import INFRA
 from tests.commands import finish, program, serving
 from tests.services import hiding, s3_client, services
 
+pytestmark = pytest.mark.stack
+
 
 @pytest.fixture(scope="module")
 def team(tmp_path_factory, data, quick, backbone):
