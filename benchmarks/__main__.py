@@ -1,6 +1,6 @@
 """Speed through each interface, beside a baseline in the same run: python -m benchmarks [PATH...] [options]
 
-Each figure comes from a process of its own. Only `flow` and `http` need more than a bare GPU worker has.
+Each figure comes from a process of its own. Only `command`, `flow` and `http` need more than a bare GPU worker has.
 """
 
 import argparse

@@ -40,7 +40,7 @@ def prepared(corpus: str, model: str, home: str) -> dict:
     dtype, size = torch.bfloat16 if uses_bf16(device) else torch.float32, 2048 if device.type == "cpu" else 8192
     matrix = torch.randn(size, size, dtype=dtype, device=device)
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{torch.get_num_threads()} cores"
-    int8 = uses_bf16(device) and gains_from_int8(device)
+    int8 = uses_bf16(device) and gains_from_int8(device) and saved.load_architecture(folder).suits_int8
     return {
         "model": str(folder),
         "backbone": backbone,

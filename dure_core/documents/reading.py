@@ -16,7 +16,7 @@ from dure_core.documents.shapes import ANNOTATORS, Record, shape_of
 from dure_core.documents.source import Source
 from dure_core.errors import DureError, Findings, nearest
 
-_PEEKED = 100
+PEEKED = 100
 _BY_ANNOTATOR = ("json", "doccano", "prodigy", "brat")
 """These files can hold one of several annotators' copies of a text."""
 
@@ -53,7 +53,7 @@ class _Corpus:
         if self._texts.get(source.id) == source or (format == "brat" and source.suffix == ".conf"):
             return
         faults, contents = findings.fault_count, self._contents(source, format, findings)
-        first = list(islice(contents, _PEEKED))
+        first = list(islice(contents, PEEKED))
         if not first and faults == findings.fault_count and format not in TABLE_FORMATS:
             findings.notice(source.place, "files without documents")
         # A record in which nothing is marked may not show its format, so the file's other records tell.

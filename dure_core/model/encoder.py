@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -54,7 +55,7 @@ class Encoder(nn.Module):
         states = packing.padded(self.dropout(self.norm(states)))
         if rows is None:
             return states, None
-        queries, keys, _ = packing.padded(projected).unflatten(2, (3, positions.shape[1], -1)).permute(2, 0, 3, 1, 4)
+        queries, keys, _ = cast(EncoderLayer, self.layers[-1]).attention.split(packing.padded(projected))
         batch = torch.arange(len(rows), device=rows.device)[:, None]
         scores = queries[batch, :, rows].transpose(1, 2) @ keys.mT + (positions[0][:, rows].transpose(0, 1) + hidden)
         return states, scores.softmax(-1, dtype=torch.float32)

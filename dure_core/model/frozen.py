@@ -1,5 +1,7 @@
 """Layers for inference on a CPU, laid out for oneDNN once instead of at every call."""
 
+from functools import cache
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -34,10 +36,7 @@ class Int8Linear(nn.Module):
 
     def __init__(self, weight: Tensor) -> None:
         super().__init__()
-        hadamard = torch.ones(1, 1)
-        while len(hadamard) < _BLOCK:
-            hadamard = torch.kron(hadamard, torch.tensor([[1.0, 1.0], [1.0, -1.0]]))
-        self._rotate = PackedLinear(hadamard)
+        hadamard, self._rotate = _rotation()
         rotated = (weight.reshape(-1, _BLOCK) @ (hadamard / _BLOCK)).view_as(weight)
         scales = _scales(rotated.bfloat16()).float()
         whole = rotated.div_(scales).round_()
@@ -77,16 +76,26 @@ class Int8FeedForward(nn.Module):
         return self._down.product(whole).float().mul_(scales.float() * more).add_(states)
 
 
-def round_to_int8(encoder: Encoder, shape: Shape) -> None:
-    """Unless its layers are so narrow that rounding would cost about as much as it saves."""
-    if all(
-        size >= NARROWEST and size % _BLOCK == 0 for size in (shape.width, shape.hidden, shape.heads * shape.head_width)
-    ):
-        for name, module in list(encoder.named_modules()):
-            if isinstance(module, FeedForward):
-                encoder.set_submodule(name, Int8FeedForward(module))
-            elif isinstance(module, nn.Linear) and "feed_forward" not in name:
-                encoder.set_submodule(name, Int8Linear(module.weight))
+def is_wide(shape: Shape) -> bool:
+    """In a narrower encoder, rounding to 8 bits costs about as much as it saves."""
+    sizes = shape.width, shape.hidden, shape.heads * shape.head_width
+    return all(size >= NARROWEST and size % _BLOCK == 0 for size in sizes)
+
+
+def round_to_int8(encoder: Encoder) -> None:
+    for name, module in list(encoder.named_modules()):
+        if isinstance(module, FeedForward):
+            encoder.set_submodule(name, Int8FeedForward(module))
+        elif isinstance(module, nn.Linear) and "feed_forward" not in name:
+            encoder.set_submodule(name, Int8Linear(module.weight))
+
+
+@cache
+def _rotation() -> tuple[Tensor, PackedLinear]:
+    hadamard = torch.ones(1, 1)
+    while len(hadamard) < _BLOCK:
+        hadamard = torch.kron(hadamard, torch.tensor([[1.0, 1.0], [1.0, -1.0]]))
+    return hadamard, PackedLinear(hadamard)
 
 
 def _scales(rows: Tensor) -> Tensor:

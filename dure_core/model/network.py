@@ -14,7 +14,7 @@ from dure_core.model.decoder import Decoder, Prompted
 from dure_core.model.encoder import Encoder, padding_bias
 from dure_core.model.evidence import Evidence
 from dure_core.model.finder import Finder
-from dure_core.model.frozen import PackedLinear, round_to_int8
+from dure_core.model.frozen import PackedLinear, is_wide, round_to_int8
 from dure_core.model.hub_encoder import HubEncoder, HubShape
 from dure_core.model.layers import Attention, Dropout, Embedding, PositionBias, Shape
 from dure_core.model.vocabulary import PAD
@@ -39,6 +39,10 @@ class Architecture:
     def width(self) -> int:
         """Of the classifier's encoder."""
         return next(part.width for part in (self.hub, self.shape) if part)
+
+    @property
+    def suits_int8(self) -> bool:
+        return self.shape is not None and not self.hub and is_wide(self.shape)
 
 
 class Network(nn.Module):
@@ -122,8 +126,8 @@ class Network(nn.Module):
 
         With `int8`, T5's encoder goes further.
         """
-        if int8 and self.architecture.shape and not self.architecture.hub:
-            round_to_int8(self.encoder, self.architecture.shape)
+        if int8 and self.architecture.suits_int8:
+            round_to_int8(self.encoder)
         packs = device.type == "cpu" and uses_bf16(device)
         for name, module in list(self.named_modules()):
             if isinstance(module, nn.Linear) and not name.startswith(HEADS):

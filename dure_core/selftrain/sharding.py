@@ -9,7 +9,7 @@ from dure_core.documents.corpus import document_blocks, in_blocks, named, read_d
 from dure_core.documents.document import Document
 from dure_core.documents.formats import jsonl
 from dure_core.documents.formats.json_files import read_lines
-from dure_core.documents.reading import read_records
+from dure_core.documents.reading import PEEKED, read_records
 from dure_core.documents.recognition import recognise
 from dure_core.documents.shapes import Record, parse_record
 from dure_core.documents.source import Source
@@ -20,7 +20,6 @@ from dure_core.store import Store, copy_files
 
 SHARD, _ORIGIN = "shard.jsonl", "origin.json"
 _SHARD_DOCUMENTS = 512
-_PEEKED = 100
 _LINE_CHARACTERS = 16_000  # a page with its entities
 
 
@@ -44,7 +43,7 @@ def has_lines(files: Sequence[Path], least: int) -> bool:
     for source in sources:
         if recognise(source) != "json":
             return False
-        first = list(islice(read_records([source], Findings()), _PEEKED))
+        first = list(islice(read_records([source], Findings()), PEEKED))
         if not first or not all(r.shape == "jsonl" and r.origin.startswith(f"{source.place}, line") for r in first):
             return False
         weight += sum(map(_weight, islice(_lines(source, Findings()), max(0, wanted - weight))))

@@ -12,7 +12,7 @@ from dure_flows.flows import tasks
 from dure_flows.flows.workers import workers
 
 
-class Shards:
+class Unsent:
     """A parameter that stays in this process. Prefect would run through an iterator, and send it with each task."""
 
     __slots__ = ("paths",)
@@ -21,7 +21,7 @@ class Shards:
         self.paths = paths
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Shards, ()
+        return Unsent, ()
 
 
 def run(
@@ -29,13 +29,13 @@ def run(
 ) -> tuple[Path, ...]:
     """The output of `extraction.extract` for each shard."""
     return workers().run(
-        extract_shards, load_architecture(model).width, model, Shards(shards), min_score, min_precision
+        extract_shards, load_architecture(model).width, model, Unsent(shards), min_score, min_precision
     )
 
 
 @flow(validate_parameters=False, persist_result=False)
 def extract_shards(
-    model: Path, shards: Shards, min_score: float | None, min_precision: float | None
+    model: Path, shards: Unsent, min_score: float | None, min_precision: float | None
 ) -> tuple[Path, ...]:
     store = storage.step_store()
     folder = imported(store, model)
