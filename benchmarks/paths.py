@@ -3,7 +3,7 @@
 import multiprocessing
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -33,7 +33,7 @@ from dure_core.training import loop
 from dure_core.training.checkpoints import Checkpoints
 from dure_core.training.job import Job
 
-SAMPLING = SamplingSettings(max_tokens=32)
+SAMPLING = SamplingSettings(samples=8, max_tokens=32)
 
 
 def _result(count: int, took: float, **more: object) -> dict:
@@ -139,7 +139,8 @@ def sampling(folder: str, corpus: str, labelled: str) -> dict:
 
 def round(folder: str, corpus: str, labelled: str) -> dict:
     """Pseudo labels for the corpus, triples in the paper's proportion, one pass of training, and calibration."""
-    store, settings, marks = _store(), Settings.of(_preset()), [time.perf_counter()]
+    settings = Settings.of(_preset(), {"writer": "latest", "samples": 8, "max_tokens": 128})
+    store, marks = _store(), [time.perf_counter()]
     write_documents(islice(read_documents(labelled), 16), dev := store.root.with_name("dev.jsonl"))
     write_json(scores := store.root.with_name("scores.json"), {"per_relation": {}})
     split = corpora.prepare(store, corpora.Sources([Path(labelled)], [dev], [Path(corpus)], [], None), settings.data)
@@ -147,14 +148,24 @@ def round(folder: str, corpus: str, labelled: str) -> dict:
     count = sum(1 for shard in corpora.unlabelled_shards(split) for _ in shard.open())
     with _workers(folder) as (pool, _):
 
-        def each(step: Callable[..., Path], shards: list[Path], *more: object) -> list[Path]:
-            marks.append(time.perf_counter())
-            futures = [pool.submit(step, store, base.start, shard, *more) for shard in shards]
+        def each(step: Callable[..., Path], shards: Iterable[tuple]) -> list[Path]:
+            futures = [pool.submit(step, store, *inputs, device=None) for inputs in shards]
             return [future.result() for future in futures]
 
-        pseudo = each(pseudo_labels.label_shard, corpora.unlabelled_shards(split), base.lexicon, softness)
+        marks.append(time.perf_counter())
+        shards, schema = corpora.unlabelled_shards(split), base.lexicon / corpora.SCHEMA
+        soft = each(pseudo_labels.ask_teacher, ((base.start, base.lexicon, s, schema, softness) for s in shards))
+        shape = load_architecture(base.start)
+        how = pseudo_labels.Teaching(base.lexicon, [[1.0] * shape.relation_count], None, 0)
+        pseudo = each(
+            pseudo_labels.teach_shard, ((s, shape.window, [own], how) for s, own in zip(shards, soft, strict=True))
+        )
+        marks.append(time.perf_counter())
         drawn = requests.draw(store, split / corpora.TRAIN, scores, -(-count * 3053 // 108_000), 0.7, 0)
-        pseudo += each(pseudo_text.pseudo_text, requests.request_shards(drawn), settings.sampling, softness, 0)
+        pseudo += each(
+            pseudo_text.pseudo_text,
+            ((base.start, base.start, s, settings.sampling, softness, 0) for s in requests.request_shards(drawn)),
+        )
         marks.append(time.perf_counter())
         fitting.train(store, fitting.round_job(base, 1, base.start, pseudo, settings), dev)
         marks.append(time.perf_counter())

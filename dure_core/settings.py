@@ -7,7 +7,7 @@ that steer it. This module imports no torch, so a mistyped key fails at once.
 import math
 import typing
 from collections.abc import Mapping
-from dataclasses import Field, asdict, dataclass, field, fields
+from dataclasses import Field, asdict, dataclass, field, fields, replace
 from typing import Any, Literal, Self
 
 from dure_core.errors import DureError, nearest
@@ -22,6 +22,7 @@ class DataSettings:
     dev_share: float = _within(0.15, 0.01, 0.9)
     test_share: float = _within(0.1, 0, 0.5)
     test_from: int = _within(500, 1)
+    label_share: float = _within(1.0, 0.0001, 1)
     shard_size: int = _within(512, 1)
 
 
@@ -52,7 +53,9 @@ class TrainingSettings:
     masking: float = _within(0.0, 0, 0.9)
     joining: float = _within(0.5, 0, 1)
     freeze_embeddings: bool = True
-    loss: Literal["cross-entropy", "adaptive-threshold"] = "cross-entropy"
+    loss: Literal["cross-entropy", "adaptive-threshold", "positive-unlabelled"] = "cross-entropy"
+    negatives: float = _within(1.0, 0.001, 1)
+    label_recall: float = _within(0.33, 0.01, 1)
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     generator: bool | None = None
     generator_examples: int = _within(4, 1)
@@ -81,6 +84,9 @@ class RankSettings:
 
 @dataclass(frozen=True)
 class RoundSettings:
+    """They choose the steps, and name none."""
+
+    distant_epochs: float = _within(1.0, 0.001)
     rounds: int = _within(2, 0)
     round_epochs: float = _within(1.0, 0.001)
     round_steps: int | None = _within(None, 1)
@@ -89,16 +95,28 @@ class RoundSettings:
     round_finder_share: float = _within(0.25, 0.01, 1)
     labelled_share: float = _within(0.4, 0, 0.99)
     label_softness: float = _within(0.5, 0, 2)
+    pseudo_labels: bool = True
+    keeping: Literal["all", "rebalanced", "adaptive"] = "all"
+    folds: int | None = _within(None, 2, 100)
+    fresh_students: bool = False
+    teachers: str | None = None
+    teacher_learning_rate: float = _within(2e-4, 0)
+    writer: Literal["pretrained", "latest", "base"] = "pretrained"
     triples: int | None = _within(None, 0)
+    adaptive: bool = True
     fluency_model: str | None = None
+
+    @property
+    def labels_unlabelled(self) -> bool:
+        return self.pseudo_labels and self.rounds > 0
 
 
 @dataclass(frozen=True)
 class SamplingSettings:
-    samples: int = _within(8, 1, 256)
-    temperature: float = _within(0.2, 0.01)
+    samples: int = _within(1, 1, 256)
+    temperature: float = _within(0.5, 0.01)
     top_p: float = _within(0.9, 0.01, 1)
-    max_tokens: int = _within(128, 4, 4096)
+    max_tokens: int = _within(48, 4, 4096)
 
 
 PRESETS: dict[str, dict[str, object]] = {
@@ -110,6 +128,11 @@ PRESETS: dict[str, dict[str, object]] = {
         "learning_rate": 5e-4,
         "attention_dropout": 0,
         "rounds": 1,
+    },
+    "best": {
+        "teachers": ",".join(["google/flan-t5-large"] * 3),
+        "rounds": 1,
+        "round_epochs": 3,
     },
     "paper": {
         "finder": False,
@@ -123,6 +146,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "head_learning_rate": 5e-5,
         "freeze_embeddings": False,
         "generator": True,
+        "writer": "latest",
         "generator_examples": 8,
         "generator_target": "document",
         "generator_weight": 1,
@@ -132,6 +156,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "round_masking": 0,
         "labelled_share": 0,
         "label_softness": 0,
+        "samples": 8,
         "temperature": 0.7,
         "max_tokens": 1024,
     },
@@ -166,15 +191,39 @@ class Settings:
         if chosen["training"].get("generator") is None:
             chosen["training"]["generator"] = RoundSettings(**chosen["rounds"]).rounds > 0
         settings = cls(**{group: kind(**chosen[group]) for group, kind in groups.items()})
-        if settings.training.loss == "adaptive-threshold" and settings.rounds.label_softness:
-            raise DureError("loss=adaptive-threshold takes hard labels only: set label_softness=0.")
+        if (loss := settings.training.loss) != "cross-entropy" and settings.rounds.label_softness:
+            raise DureError(f"loss={loss} takes hard labels only: set label_softness=0.")
         return settings
+
+    def of_student(self) -> Self:
+        """The settings of the trained model, which holds no generator if a pretrained one writes."""
+        if self.rounds.writer != "pretrained":
+            return self
+        model = replace(self.model, generator_backbone=None)
+        return replace(self, model=model, training=replace(self.training, generator=False))
+
+    def of_teachers(self) -> list[Self]:
+        """Each teacher is a classifier alone, with a seed of its own."""
+        model = replace(self.model, generator_backbone=None, finder=False)
+        training = replace(self.training, generator=False, learning_rate=self.rounds.teacher_learning_rate)
+        return [
+            replace(self, model=replace(model, backbone=name), training=replace(training, seed=training.seed + number))
+            for number, name in enumerate(listed(self.rounds.teachers), 1)
+        ]
 
     def flat(self) -> dict[str, Any]:
         return {key: value for group in asdict(self).values() for key, value in group.items()}
 
 
+def listed(names: object) -> list[str]:
+    """A list, or names between commas."""
+    parts = names if isinstance(names, list) else str(names or "").split(",")
+    return [name for part in parts if (name := str(part).strip())]
+
+
 def _parse(declared: Field[Any], value: object) -> object:
+    if declared.name == "teachers":
+        value = ",".join(listed(value)) or None
     text, options = str(value).strip(), typing.get_args(declared.type) or (declared.type,)
     if type(None) in options and text.lower() in ("none", "null", "auto"):
         return None

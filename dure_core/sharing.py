@@ -1,5 +1,6 @@
 """How work shares a machine: worker processes on each device, lanes of threads on a CPU, and memory."""
 
+import multiprocessing
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -47,6 +48,12 @@ def become_worker(per_device: int) -> None:
     threads = max(1, torch.get_num_threads() // (per_device * len(devices())))
     torch.set_num_threads(threads)
     os.environ.update({WORKERS: str(per_device), "RAYON_NUM_THREADS": str(threads)})
+
+
+def own_device() -> str:
+    """Of a pool's worker. A pool numbers its processes consecutively, so the devices get equally many."""
+    number = int(multiprocessing.current_process().name.rpartition("-")[2])
+    return devices()[number % len(devices())]
 
 
 def batch_memory(device: torch.device) -> int:

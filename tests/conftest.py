@@ -76,6 +76,8 @@ def quick(backbone):
         "joining": 0,
         "finder_weight": 3,
         "freeze_embeddings": False,
+        "writer": "latest",
+        "samples": 8,
         "generator_weight": 5,
         "round_learning_rate": 0.001,
         "max_tokens": 16,

@@ -31,6 +31,7 @@ def test_a_bad_setting_is_explained(changes, cause):
 def test_without_rounds_only_the_paper_trains_a_generator():
     assert [name for name in PRESETS if Settings.of(name, {"rounds": 0}).training.generator] == ["paper"]
     assert all(Settings.of(name).training.generator for name in PRESETS)
+    assert [name for name in PRESETS if Settings.of(name).of_student().training.generator] == ["paper"]
 
 
 def test_the_manual_lists_every_setting_with_its_values():
@@ -42,3 +43,5 @@ def test_the_manual_lists_every_setting_with_its_values():
     for column, preset in enumerate(("base", "cpu", "paper")):
         listed = {key: values[column] or values[0] for key, values in rows.items()}
         assert Settings.of("base", listed) == Settings.of(preset)
+    best = re.search(r"`best` is `base` with(.*?)\n\n", manual, re.DOTALL)[1]
+    assert Settings.of("base", dict(re.findall(r"`(\w+)=(.*?)`", best))) == Settings.of("best")

@@ -41,7 +41,7 @@ def from_hub(kind: str, name: str | Path, **options: Any) -> Any:
 def suited(settings: Settings) -> Settings:
     """The settings without a generator, if no backbone can write."""
     model = settings.model
-    if settings.training.generator and not model.generator_backbone and not _is_flan(model.backbone):
+    if settings.training.generator and not model.generator_backbone and not can_write(model.backbone):
         message = "%s cannot write, so no text is generated; generator_backbone=google/flan-t5-base adds a generator"
         logging.getLogger("dure_core").warning(message, model.backbone)
         return replace(settings, training=replace(settings.training, generator=False))
@@ -98,16 +98,17 @@ def pretrained_network(settings: ModelSettings, schema: Schema, generator: bool)
     return network
 
 
-def _is_flan(backbone: str | Path) -> bool:
+def can_write(backbone: str | Path) -> bool:
+    """Whether it is a Flan-T5, or shaped like one."""
     config = from_hub("AutoConfig", backbone)
     return bool(config.model_type == "t5" and config.feed_forward_proj == "gated-gelu")
 
 
 def _is_hub(backbone: str | Path, generator_backbone: str | Path | None) -> bool:
     """Whether the classifier runs on Transformers' code, and not on DuRE's own Flan-T5."""
-    if generator_backbone and not _is_flan(generator_backbone):
+    if generator_backbone and not can_write(generator_backbone):
         raise DureError(f"generator_backbone must be a Flan-T5 or T5 v1.1 model, and {generator_backbone} is not.")
-    return generator_backbone not in (None, backbone) or not _is_flan(backbone)
+    return generator_backbone not in (None, backbone) or not can_write(backbone)
 
 
 def _hub_shape(backbone: str) -> HubShape:

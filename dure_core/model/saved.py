@@ -152,7 +152,7 @@ def load_network(folder: Path, generator: bool) -> Network:
     """The network in fp32 on the CPU."""
     architecture = load_architecture(folder)
     if generator and not architecture.generator:
-        raise DureError(f"{folder} has no generator. Train with rounds=1 or more, or with generator=true.")
+        raise DureError(f"{folder} has no generator. Train with generator=true and writer=latest.")
     with torch.device("meta"):
         network = Network(replace(architecture, generator=generator))
     with safe_open(folder / WEIGHTS, "pt") as file:

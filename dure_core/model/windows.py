@@ -166,6 +166,22 @@ def recut(windows: Sequence[Window], size: int) -> list[Window]:
     return [_part(whole, start, end - start) for start, end in pairwise(edges)]
 
 
+def with_triples(window: Window, offered: Ints, targets: Floats) -> Window:
+    """The window with those of its document's triples that lie inside it and that it does not have yet.
+
+    `offered` is [triples, 3]: head, tail and relation.
+    """
+    heads, tails, relations = offered.T
+    inside = np.isin(heads, window.entities) & np.isin(tails, window.entities)
+    added = np.stack([*np.searchsorted(window.entities, [heads[inside], tails[inside]]), relations[inside]])
+    triples = np.concatenate([[window.heads, window.tails, window.relations], added], 1, dtype=np.int32)
+    size = len(window.entities)
+    _, firsts = np.unique((triples[2].astype(np.int64) * size + triples[0]) * size + triples[1], return_index=True)
+    heads, tails, relations = triples[:, firsts]
+    targets = np.concatenate([window.targets, targets[inside]])[firsts]
+    return replace(window, heads=heads, tails=tails, relations=relations, targets=targets)
+
+
 def _part(whole: Window, start: int, size: int) -> Window:
     inside = slice(*np.searchsorted(whole.opens, np.array([start, start + size], whole.opens.dtype)))
     entities, owners = np.unique(whole.owners[inside], return_inverse=True)

@@ -17,7 +17,7 @@ from dure_core.evaluation.significance import LEVEL, Difference, paired_bootstra
 from dure_core.extractor import Extractor
 from dure_core.files import read_json, write_json
 from dure_core.model.saved import SCHEMA
-from dure_core.selftrain.holdout import DEV, TEST, Seen, seen_file
+from dure_core.selftrain.holdout import DEV, TEST, Seen, seen_files
 from dure_core.selftrain.layout import REPORT
 from dure_core.steps import step
 from dure_core.store import Store
@@ -141,7 +141,7 @@ def _promotion_set(
     """The split, its files, and the documents that count, by their position in those files."""
     records = {}
     for candidate in candidates:
-        if file := seen_file(candidate.run):
+        for file in seen_files(candidate.run):
             records[file.parent] = Seen.load(file)
         else:
             notices.append(f"it is not known which documents {candidate.label} was trained on")

@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from dure_core.settings import DataSettings
 from dure_core.steps import step
 
 TRAIN, SCHEMA, SUMMARY, LEFT_OUT = "train.jsonl", "schema.json", "summary.json", "left-out.jsonl"
+DISTANT = "distant.jsonl"
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,10 @@ class Sources:
     unlabelled: list[Path]
     test: list[Path]
     schema: Path | None
-    seen: Path | None = None
-    """What the model that training starts from has seen."""
+    seen: tuple[Path, ...] = ()
+    """What the model that training starts from, and each given teacher, has seen."""
     format: str | None = None
+    distant: list[Path] = field(default_factory=list)
 
     def read(self, files: list[Path]) -> Iterator[Document]:
         """Without a word about faults, which validation reports."""
@@ -48,6 +51,11 @@ def _has(sources: Sources, count: int) -> bool:
     return any(islice(labelled, count - 1, count))
 
 
+def _lot(document: Document) -> bytes:
+    """Orders documents at random, and without regard to `_position`."""
+    return document.content_hash()[4:]
+
+
 def unlabelled_shards(corpora: Path) -> list[Path]:
     return sorted(corpora.glob("unlabelled-*.jsonl"))
 
@@ -57,14 +65,14 @@ def is_raw(shard: Path) -> bool:
     return shard.stem.endswith("-raw")
 
 
-@step(version=3)
+@step(version=4)
 def prepare(out: Path, sources: Sources, settings: DataSettings) -> None:
     """The sources must have passed validation."""
     stated = Schema.load(sources.schema) if sources.schema else None
     with create_text(out / LEFT_OUT) as left_out:
         sorter = _Sorter(sources, settings)
-        for name, documents in ((TEST, sorter.test()), (DEV, sorter.dev()), (TRAIN, sorter.train())):
-            write_documents(map(stated.completed, documents) if stated else documents, out / name)
+        for name, split in {TEST: sorter.test, DEV: sorter.dev, TRAIN: sorter.train, DISTANT: sorter.distant}.items():
+            write_documents(map(stated.completed, split()) if stated else split(), out / name)
         for number, block in enumerate(document_blocks(sorter.unlabelled(), settings.shard_size)):
             for raw in {document.entities is None for document in block}:
                 own = (document for document in block if (document.entities is None) == raw)
@@ -77,8 +85,9 @@ def prepare(out: Path, sources: Sources, settings: DataSettings) -> None:
     write_json(out / SCHEMA, schema.to_record())
     sorter.notice_untaught()
     given = {role: files for role, files in vars(sources).items() if files and isinstance(files, list)}
+    roles = ["train", "dev", "test", "unlabelled", *["distant"] * bool(sources.distant)]
     summary = {
-        "documents": {role: sorter.documents[role] for role in ("train", "dev", "test", "unlabelled")},
+        "documents": {role: sorter.documents[role] for role in roles},
         "fingerprints": {role: fingerprint(files) for role, files in given.items()},
         "left_out": len(sorter.left_out),
         "notices": sorter.findings.notices,
@@ -90,8 +99,11 @@ class _Sorter:
     """Streams each split. Test goes first and then dev, because later splits give way to earlier ones."""
 
     def __init__(self, sources: Sources, settings: DataSettings) -> None:
-        self._sources = sources
-        self._inherited = Seen.load(sources.seen) if sources.seen else Seen()
+        self._sources, self._label_share = sources, settings.label_share
+        self._inherited = Seen()
+        for seen in map(Seen.load, sources.seen):
+            self._inherited.trained |= seen.trained
+            self._inherited.tuned |= seen.tuned
         self.seen = Seen(set(self._inherited.trained), set(self._inherited.tuned), bool(sources.test))
         self._dev_share = 0.0 if sources.dev else settings.dev_share
         self._test_share = settings.test_share if not sources.test and _has(sources, settings.test_from) else 0
@@ -112,11 +124,28 @@ class _Sorter:
         return self._admit("dev", self._labelled(self._sources.labelled, "labelled", side="dev"))
 
     def train(self) -> Iterator[Document]:
-        return self._admit("train", self._labelled(self._sources.labelled, "labelled", side="train"))
+        documents = self._labelled(self._sources.labelled, "labelled", side="train")
+        return self._admit("train", (document for document in documents if not self._is_hidden(document)))
+
+    def distant(self) -> Iterator[Document]:
+        """Whatever made their relations, they are learnt from and never scored against."""
+
+        def as_labelled(document: Document) -> Document:
+            relations = [replace(relation, source="rule") for relation in document.relations or ()]
+            return replace(document, relations=relations, source="rule")
+
+        def documents() -> Iterator[Document]:
+            for document in self._sources.read(self._sources.distant):
+                if document.relations is None:
+                    self.findings.notice(document.place, "distant documents without labels, left out")
+                else:
+                    yield as_labelled(document)
+
+        return self._admit("distant", documents())
 
     def unlabelled(self) -> Iterator[Document]:
         def documents() -> Iterator[Document]:
-            yield from (d for d in self._sources.read(self._sources.labelled) if d.gold is None)
+            yield from (d for d in self._sources.read(self._sources.labelled) if d.gold is None or self._is_hidden(d))
             for document in self._sources.read(self._sources.unlabelled):
                 if document.relations:
                     self.findings.notice(document.place, "unlabelled documents whose relations are ignored")
@@ -140,10 +169,24 @@ class _Sorter:
                 f"{self.documents['train'] + self.documents['dev']} labelled documents are too few to split "
                 "into a training and a dev set with relations in both. Label more, or give a dev set."
             )
+        if self._sources.distant and not self._triples["distant"]:
+            raise DureError(f"The distant corpus has no relation to learn from.{notices}")
         if not self._triples["dev"]:
             raise DureError(f"The dev corpus has no gold relation to tune on.{notices}")
         if self._sources.test and not self.documents["test"]:
             raise DureError(f"The test corpus has no labelled document.{notices}")
+
+    @cached_property
+    def _hidden(self) -> set[bytes]:
+        """The training documents whose labels `label_share` takes away. A smaller share keeps part of a larger."""
+        if self._label_share == 1:
+            return set()
+        labelled = (d for d in self._sources.read(self._sources.labelled) if d.gold is not None)
+        lots = sorted({_lot(d) for d in labelled if d.content_hash() not in self._held_out})
+        return set(lots[round(self._label_share * len(lots)) :])
+
+    def _is_hidden(self, document: Document) -> bool:
+        return bool(self._hidden) and _lot(document) in self._hidden
 
     def _side(self, document: Document) -> str:
         """Labels that an ancestor has learnt from cannot measure its descendant."""
@@ -178,10 +221,10 @@ class _Sorter:
                 continue
             if split in ("dev", "test"):
                 self._held_out[content] = split, document.id
-            if split in ("train", "dev"):
-                (self.seen.trained if split == "train" else self.seen.tuned).add(content)
+            if split in ("train", "distant", "dev"):
+                (self.seen.tuned if split == "dev" else self.seen.trained).add(content)
             if split in ("dev", "test") and content in self._inherited.trained:
-                self.findings.notice(document.place, f"{split} documents that the starting model was trained on")
+                self.findings.notice(document.place, f"{split} documents that a given model was trained on")
             self.documents[split] += 1
             self._triples[split].update(r.type for r in document.relations or () if r.head != r.tail)
             yield document

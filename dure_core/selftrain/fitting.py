@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from dure_core.files import write_json
 from dure_core.model.saved import load_architecture
 from dure_core.progress import Progress, unwatched
 from dure_core.selftrain.inheritance import initial
-from dure_core.selftrain.tokenising import fitted_window
+from dure_core.selftrain.tokenising import fitted_window, unlabelled_windows
 from dure_core.settings import Settings
 from dure_core.steps import digest, step
 from dure_core.store import Store, copy_files
@@ -28,15 +29,27 @@ METRICS = "metrics.json"
 
 
 def base_job(store: Store, lexicon: Path, labelled: Path, settings: Settings, parent: Path | None = None) -> Job:
-    training, model = settings.training, replace(settings.model, window=fitted_window(labelled, settings.model))
+    model = replace(settings.model, window=fitted_window(labelled, settings.model))
+    # Only a round ranks texts, so runs that differ in that alone share their base training.
+    training = replace(settings.training, ranking_weight=0, ranking_margin=0, ranking_per_token=False)
     start = initial(store, lexicon, model, bool(training.generator), training.seed, parent)
     if parent:
         training = replace(training, epochs_at_400=training.epochs_at_400 * training.warm_share)
     return Job(lexicon, labelled, start, (), 0.0, None, training, settings.ranks)
 
 
+def distant_job(store: Store, base: Job, documents: Path, settings: Settings) -> Job:
+    windows = unlabelled_windows(store, base.lexicon, documents, load_architecture(base.start).window)
+    return replace(base, labelled=windows, training=replace(base.training, epochs=settings.rounds.distant_epochs))
+
+
+def fold_job(base: Job, windows: Path) -> Job:
+    """Its model only labels, so it learns neither to write nor to find entities."""
+    return replace(base, labelled=windows, training=replace(base.training, generator=False, finder_share=0))
+
+
 def round_job(base: Job, number: int, start: Path, pseudo: Sequence[Path], settings: Settings) -> Job:
-    rounds, training = settings.rounds, base.training
+    rounds, training = settings.rounds, settings.training
     training = replace(
         training,
         seed=round_seed(training.seed, number),
@@ -54,11 +67,18 @@ def round_seed(seed: int, number: int) -> int:
 
 
 def train(
-    store: Store, job: Job, dev: Path, *, place: Placement = on_this_machine, progress: Progress = unwatched
+    store: Store,
+    job: Job,
+    dev: Path,
+    *,
+    device: str | None = None,
+    place: Placement | None = None,
+    progress: Progress = unwatched,
 ) -> Path:
-    """A saved model, calibrated on dev."""
+    """A saved model, calibrated on dev. Without `place`, it is trained on this machine."""
     checkpoints = Checkpoints(store, f"checkpoint-{digest([job, dev], store)}.")
-    model = trained(store, job, dev, run=lambda: launch(job, dev, checkpoints, place, progress))
+    placement = place or partial(on_this_machine, device_name=device)
+    model = trained(store, job, dev, run=lambda: launch(job, dev, checkpoints, placement, progress))
     checkpoints.clear()
     return model
 

@@ -10,9 +10,9 @@ VERSION = 1
 HOLDOUT, DEV, TEST, SEEN = "holdout", "dev.jsonl", "test.jsonl", "seen.json"
 
 
-def seen_file(run: Path) -> Path | None:
-    """Of a training's result folder, if its holdout was kept."""
-    return run / HOLDOUT / SEEN if (run / HOLDOUT / SEEN).exists() else None
+def seen_files(*runs: Path) -> tuple[Path, ...]:
+    """Of those trainings' result folders whose holdout was kept."""
+    return tuple(filter(Path.exists, (run / HOLDOUT / SEEN for run in runs)))
 
 
 @dataclass

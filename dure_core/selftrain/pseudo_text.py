@@ -8,23 +8,24 @@ from pathlib import Path
 import numpy as np
 
 from dure_core.documents.corpus import in_blocks
-from dure_core.documents.document import Document
+from dure_core.documents.document import Document, Relation
 from dure_core.documents.writing import write_documents
-from dure_core.files import read_json
-from dure_core.model.prompts import Prompts, Tokens
+from dure_core.model.prompts import Tokens
 from dure_core.model.sampler import sample
 from dure_core.model.saved import Model
 from dure_core.model.scoring import score, to_relations
 from dure_core.model.vocabulary import END
-from dure_core.model.windows import Window
-from dure_core.selftrain.pseudo_labels import label
-from dure_core.selftrain.requests import Request
-from dure_core.selftrain.resident import resident_model
+from dure_core.model.windows import Window, recut
+from dure_core.selftrain.pseudo_labels import Labels
+from dure_core.selftrain.requests import Request, read_requests
+from dure_core.selftrain.resident import resident_model, resident_writer
+from dure_core.selftrain.writers import PlainWriter, Writer, writer_of
 from dure_core.settings import SamplingSettings
 from dure_core.steps import step
 from dure_core.training.shards import write_windows
 
 TEXTS = "texts.jsonl"
+_JOINED_TEXTS = 10
 
 
 @dataclass
@@ -42,36 +43,26 @@ class Sample:
 
 
 def write_samples(
-    model: Model, requests: Sequence[Request], settings: SamplingSettings, seed: int
+    writer: Writer, judge: Model, requests: Sequence[Request], settings: SamplingSettings, seed: int
 ) -> list[list[Sample]]:
     """For each request its samples, the likeliest to express the triple first."""
-    prompts, tokens = model.prompts, model.prompts.vocabulary.tokens
-    triples = [(tokens(r.head), model.schema.index[r.relation], tokens(r.tail)) for r in requests]
-    inputs = [prompts.prompt([triple]) for triple in triples]
-    written = sample(model, inputs, [request.temperature for request in requests], settings, seed)
+    prompts = list(map(writer.prompt, requests))
+    written = sample(writer.model, prompts, [request.temperature for request in requests], settings, seed)
     groups = [
-        [_read(prompts, request, (head, tail), prompt, text) for text in texts]
-        for request, (head, _, tail), prompt, texts in zip(requests, triples, inputs, written, strict=True)
+        [_read(writer, request, prompt, text) for text in texts]
+        for request, prompt, texts in zip(requests, prompts, written, strict=True)
     ]
     for block in in_blocks((s for group in groups for s in group if s.ends), 256):
-        _judge(model, block)
-    return [sorted(group, key=lambda s: -s.margin) for group in groups]
+        _judge(judge, block)
+    return [sorted(group, key=lambda s: (s.fault is not None, -s.margin)) for group in groups]
 
 
-def _read(prompts: Prompts, request: Request, names: tuple[Tokens, Tokens], prompt: Tokens, text: Tokens) -> Sample:
+def _read(writer: Writer, request: Request, prompt: Tokens, text: Tokens) -> Sample:
     tokens = [token for token in text if token != END]
-    document = prompts.read(tokens)
-    if document is None:
-        unmarked = Document("", prompts.vocabulary.text(tokens).strip(), [], source="synthetic")
-        return Sample(request, prompt, tokens, unmarked, None, "its markers do not pair up")
-    head, tail = (prompts.find(document, name) for name in names)
+    document, ends, fault = writer.read(request, tokens)
     if END not in text:
-        return Sample(request, prompt, tokens, document, None, "it did not end within max_tokens")
-    if head is None or tail is None or head == tail:
-        return Sample(request, prompt, tokens, document, None, "it does not mark both entities")
-    entities = document.entities or []
-    entities[head].type, entities[tail].type = request.head_type, request.tail_type
-    return Sample(request, prompt, tokens, document, (head, tail), None)
+        ends, fault = None, "it did not end within max_tokens"
+    return Sample(request, prompt, tokens, document, ends, fault)
 
 
 def _judge(model: Model, samples: list[Sample]) -> None:
@@ -87,10 +78,11 @@ def _judge(model: Model, samples: list[Sample]) -> None:
             s.ends, s.fault = None, "the classifier cannot read it, or its entities are more than a window apart"
 
 
-@step(version=3)
+@step(version=4)
 def pseudo_text(
     out: Path,
-    model: Path,
+    writing: Path,
+    judging: Path,
     requests: Path,
     settings: SamplingSettings,
     softness: float,
@@ -98,27 +90,48 @@ def pseudo_text(
     *,
     device: str | None = None,
 ) -> None:
-    """Windows of each x+ with its x-, and every sample as a document."""
-    with resident_model(model, device) as writer:
-        groups = write_samples(writer, [Request(**record) for record in read_json(requests)], settings, seed)
-        write_windows(out, [_teaching_windows(writer, [pair for pair in map(choose, groups) if pair], softness)])
+    """Windows of each x+, and every sample as a document."""
+    with resident_model(judging, device) as judge:
+        writer = writer_of(judge if writing == judging else resident_writer(writing, device))
+        groups = write_samples(writer, judge, read_requests(requests), settings, seed)
+        chosen = [pair for pair in map(choose, groups) if pair]
+        plain = isinstance(writer, PlainWriter)
+        windows = _as_requested(judge, [best for best, _ in chosen]) if plain else _as_judged(judge, chosen, softness)
+    for window in windows:  # a text marks only some of its entities, so the finder must not learn from it
+        window.types = np.full_like(window.types, -1)
+    write_windows(out, [windows])
     shard = requests.stem.rpartition("-")[2]
     named = ((f"synthetic-{shard}-{g}-{n}", s) for g, group in enumerate(groups) for n, s in enumerate(group))
-    write_documents((described(writer, s, name) for name, s in named), out / TEXTS)
+    write_documents((described(judge, s, name) for name, s in named), out / TEXTS)
 
 
-def _teaching_windows(model: Model, chosen: list[tuple[Sample, Sample | None]], softness: float) -> list[Window]:
+def _as_requested(model: Model, chosen: list[Sample]) -> list[Window]:
+    """The texts with the labels that were asked for, joined into documents in which most pairs have none.
+
+    The classifier's own labels would teach it only what it knows.
+    """
+    for s in chosen:
+        sides = {("e0", "e1"): s.request.forward, ("e1", "e0"): s.request.backward}
+        s.document.relations = [Relation(*ends, kind, "synthetic") for ends, kinds in sides.items() for kind in kinds]
+    taught = [
+        replace(s.document, relations=[replace(r, source="rule") for r in s.document.relations or ()]) for s in chosen
+    ]
+    size = model.network.architecture.window - 1
+    return [window for block in in_blocks(model.windows(taught), _JOINED_TEXTS) for window in recut(block, size)]
+
+
+def _as_judged(model: Model, chosen: list[tuple[Sample, Sample | None]], softness: float) -> list[Window]:
     """Label each x+, in its windows and in its document, and attach its x-."""
     # The types of the entities that a prompt does not name are unknown, so type constraints cannot apply.
-    windows, triples = label(model, model.windows([best.document for best, _ in chosen]), softness, constrained=False)
+    windows = model.windows([best.document for best, _ in chosen])
+    triples = score(model, windows, model.calibration.threshold, constrained=False).by_document(windows)
+    windows = Labels.of(model, windows, softness, constrained=False).taught(windows)
     first_windows = {window.document: window for window in reversed(windows)}
     for number, ((best, worst), own) in enumerate(zip(chosen, triples.split(len(chosen)), strict=True)):
         best.document.relations = to_relations(model.schema, model.calibration, best.document, own, "synthetic")
         if worst:
             window, arrays = first_windows[number], (best.prompt, best.tokens, worst.tokens)
             window.prompt, window.better, window.worse = (np.array(tokens, np.int32) for tokens in arrays)
-    for window in windows:  # a text marks only some of its entities, so the finder must not learn from it
-        window.types = np.full_like(window.types, -1)
     return windows
 
 

@@ -20,6 +20,7 @@ from dure_core.selftrain.holdout import DEV, HOLDOUT, SEEN, TEST
 from dure_core.selftrain.layout import CARD, MODEL, REPORT, ROUNDS
 from dure_core.selftrain.pseudo_labels import COUNTS
 from dure_core.selftrain.pseudo_text import TEXTS
+from dure_core.selftrain.teaching import Teacher
 from dure_core.settings import Settings
 from dure_core.steps import seconds, step
 from dure_core.training.loop import LOSS_FILE
@@ -38,6 +39,9 @@ class Round:
     labels: tuple[Path, ...] = ()
     texts: tuple[Path, ...] = ()
     review: Path | None = None
+    teachers: tuple[Teacher, ...] = ()
+    labelling: tuple[Path, ...] = ()
+    """The steps that led to `labels`."""
 
     @property
     def texts_file(self) -> Path | None:
@@ -54,7 +58,7 @@ class Round:
         for shard in self.labels:
             counts.update(read_json(shard / COUNTS))
         steps = {
-            "labelling": self.labels,
+            "labelling": self.labelling + self.labels,
             "generation": self.texts,
             "training": [self.model],
             "evaluation": [self.dev.parent],
@@ -64,9 +68,25 @@ class Round:
             "steps": len(self.losses()["classifier"]),
             "dev": read_json(self.dev),
             "pseudo_labels": dict(counts),
+            "teachers": [{"name": teacher.name, "dev_f1": read_json(teacher.dev)["f1"]} for teacher in self.teachers],
             "generator": read_json(self.review / _QUALITY) if self.review else {},
             "seconds": {name: sum(map(seconds, folders)) for name, folders in steps.items()},
         }
+
+
+def parameters(settings: Settings, data: dict[str, Any]) -> dict[str, object]:
+    """What tells a run from others."""
+    return settings.flat() | {f"{part}.{k}": v for part in ("fingerprints", "documents") for k, v in data[part].items()}
+
+
+def report_of(rounds: Sequence[Round], chosen: Round, test: Path | None, data: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "version": VERSION,
+        "chosen": chosen.number,
+        "data": data,
+        "rounds": [result.summary() for result in rounds],
+        "test": test and read_json(test),
+    }
 
 
 def best(rounds: Sequence[Round]) -> Round:
@@ -112,13 +132,7 @@ def package(
     settings: Settings,
 ) -> dict[str, Any]:
     """Write the chosen round's model, each round's texts, the holdout and the report, which is also returned."""
-    report = {
-        "version": VERSION,
-        "chosen": chosen.number,
-        "data": data,
-        "rounds": [result.summary() for result in rounds],
-        "test": test and read_json(test),
-    }
+    report = report_of(rounds, chosen, test, data)
     with whole(out / MODEL) as model:
         model.mkdir()
         for name in (saved.MANIFEST, saved.WEIGHTS):

@@ -1,5 +1,6 @@
 """Shards of documents turned into windows, once for all rounds."""
 
+import logging
 import math
 import shutil
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from dure_core.documents.document import Document
 from dure_core.documents.schema import Schema
 from dure_core.errors import Findings
 from dure_core.evaluation.metrics import triples_of
-from dure_core.files import write_json
+from dure_core.files import read_json, write_json
 from dure_core.model.pretrained import longest_window, pretrained_vocabularies
 from dure_core.model.saved import SCHEMA
 from dure_core.model.vocabulary import load_vocabulary
@@ -29,9 +30,13 @@ _SHORTEST_WINDOW = 128
 
 def lexicon(store: Store, settings: ModelSettings, schema: Path) -> Path:
     """The tokenizer and the schema, which every model of a run shares."""
-    # A backbone in a folder counts by its content, so that new weights there are never taken for the old.
     names = filter(None, (settings.backbone, settings.generator_backbone))
-    return write_lexicon(store, [Path(name) if Path(name).is_dir() else name for name in names], schema)
+    return write_lexicon(store, list(map(by_content, names)), schema)
+
+
+def by_content(backbone: str) -> str | Path:
+    """A backbone in a folder names a step by its content, so that new weights there are never taken for the old."""
+    return Path(backbone) if Path(backbone).is_dir() else backbone
 
 
 @step(version=2)
@@ -43,6 +48,13 @@ def write_lexicon(out: Path, backbones: list[str | Path], schema: Path) -> None:
 
 def labelled_windows(store: Store, lexicon: Path, documents: Path, settings: ModelSettings) -> Path:
     return tokenise(store, lexicon, documents, longest_window(settings))
+
+
+def unlabelled_windows(store: Store, lexicon: Path, documents: Path, size: int) -> Path:
+    windows = tokenise(store, lexicon, documents, size, False)
+    for notice in read_json(windows / NOTICES):
+        logging.getLogger("dure_core").warning("%s", notice)
+    return windows
 
 
 def fitted_window(labelled: Path, settings: ModelSettings) -> int:

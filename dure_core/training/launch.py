@@ -47,9 +47,9 @@ def launch(job: Job, dev: Path, checkpoints: Checkpoints, place: Placement, prog
     return checkpoints.result
 
 
-def on_this_machine(assignment: Assignment, progress: Progress) -> None:
+def on_this_machine(assignment: Assignment, progress: Progress, device_name: str | None = None) -> None:
     """In this process, or as DeepSpeed ranks under torchrun."""
-    device = choose_device(None)
+    device = choose_device(device_name)
     if assignment.job.ranks.uses_zero:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, rank.ASSIGNMENT).write_bytes(pickle.dumps(assignment))

@@ -22,6 +22,7 @@ from dure_core.training.engine import Engine, PlainEngine
 from dure_core.training.job import Job
 from dure_core.training.mix import Mix
 from dure_core.training.objective import LOSSES, Objective
+from dure_core.training.shards import Shards
 
 LOSS_FILE = "losses.json"
 
@@ -34,7 +35,8 @@ def run(job: Job, out: Path, checkpoints: Checkpoints, device: torch.device, pro
     if not job.ranks.uses_zero:  # its hooks would break the graph
         network.fuse_for(3 * mix.tokens)  # the backward pass counts double
     prompts = saved.load_prompts(job.lexicon, vocabulary, schema) if settings.generator else None
-    objective = Objective(network, vocabulary, prompts, settings, uses_bf16(device, settings.precision))
+    rates = Shards([job.labelled]).rates(len(schema.relations))
+    objective = Objective(network, vocabulary, prompts, settings, uses_bf16(device, settings.precision), rates)
     optimizer = _optimizer(network, settings)
     engine = _engine(job, objective, optimizer, device)
     losses = _resume(engine, checkpoints.start)

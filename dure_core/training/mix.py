@@ -45,9 +45,8 @@ class Mix:
         lengths = self.windows.sizes("tokens")[order]
         batches = order[np.lexsort((lengths, stretch))].reshape(steps, size)
         self.batches = rng.permuted(batches[np.lexsort((rng.random(steps), stretch[::size]))], axis=1)
-        entities = self.windows.sizes("entities")[order].astype(np.int64)
         self.tokens = int(lengths.sum())
-        self.pairs_per_step = float((entities * (entities - 1)).sum() / steps)
+        self.pairs_per_step = float(self.windows.pair_counts()[order].sum() / steps)
 
 
 def _passes(count: int, draws: int, rng: np.random.Generator) -> np.ndarray:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dure_core.model.batch import Batch, ended, pair_targets
-from dure_core.model.losses import CLASSIFIER_LOSSES, ranking_loss
+from dure_core.model.losses import adaptive_threshold_loss, cross_entropy_loss, positive_unlabelled_loss, ranking_loss
 from dure_core.model.network import Network
 from dure_core.model.prompts import Prompts, Tokens
 from dure_core.model.vocabulary import UNKNOWN, Vocabulary
@@ -32,20 +32,29 @@ class Lesson:
     unmarked: Sequence[Window]
     """For the finder."""
     divisors: tuple[float, ...]
+    lots: Sequence[np.ndarray]
+    """For negative sampling, whether each window's pairs are drawn."""
 
     def part(self, number: int, count: int) -> "Lesson":
         own = slice(number, None, count)
-        return Lesson(self.windows[own], self.texts[own], self.ranked[own], self.unmarked[own], self.divisors)
+        examples = self.windows[own], self.texts[own], self.ranked[own], self.unmarked[own]
+        return Lesson(*examples, self.divisors, self.lots[own])
 
 
 class Objective(nn.Module):
     def __init__(
-        self, network: Network, vocabulary: Vocabulary, prompts: Prompts | None, settings: TrainingSettings, bf16: bool
+        self,
+        network: Network,
+        vocabulary: Vocabulary,
+        prompts: Prompts | None,
+        settings: TrainingSettings,
+        bf16: bool,
+        rates: np.ndarray,
     ) -> None:
-        """`prompts` is None without a generator."""
+        """`prompts` is None without a generator. `rates` are the shares of the labelled pairs with each relation."""
         super().__init__()
         self.network, self._vocabulary, self._prompts = network, vocabulary, prompts
-        self._settings, self._bf16 = settings, bf16
+        self._settings, self._bf16, self._rates = settings, bf16, rates
 
     def lesson(self, windows: list[Window], pairs_per_step: float, rng: np.random.Generator) -> Lesson:
         """The divisor of the classifier's loss is the mean step's pairs, so every pair weighs the same."""
@@ -70,7 +79,8 @@ class Objective(nn.Module):
             sum(len(window.tokens) for window in unmarked),
             sum(len(window.cited) for window in windows),
         )
-        return Lesson(paired, texts, ranked, unmarked, tuple(divisor or 1 for divisor in divisors))
+        lots = [rng.random(window.pair_count) < settings.negatives for window in paired if settings.negatives < 1]
+        return Lesson(paired, texts, ranked, unmarked, tuple(divisor or 1 for divisor in divisors), lots)
 
     def forward(self, lesson: Lesson, device: torch.device) -> tuple[Tensor, Tensor]:
         """The weighted loss, and its terms unweighted.
@@ -80,7 +90,7 @@ class Objective(nn.Module):
         """
         s, network = self._settings, self.network
         with torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
-            classifier, evidence = self._classifier(lesson.windows or [_STAND_IN], device) * bool(lesson.windows)
+            classifier, evidence = self._classifier(lesson, device) * bool(lesson.windows)
             finder = nothing = classifier.new_zeros(())
             generator = self._generator(lesson, device) if self._prompts else [nothing] * 2
             if network.architecture.type_count:
@@ -90,11 +100,12 @@ class Objective(nn.Module):
         weights = s.classifier_weight, s.generator_weight, s.ranking_weight, s.finder_weight, _EVIDENCE_WEIGHT
         return (terms * terms.new_tensor(weights)).sum(), terms.detach()
 
-    def _classifier(self, windows: Sequence[Window], device: torch.device) -> Tensor:
+    def _classifier(self, lesson: Lesson, device: torch.device) -> Tensor:
         """The losses of relations and of evidence."""
+        windows = lesson.windows or [_STAND_IN]
         batch = Batch.of(windows, device)
         logits, weights = self.network.classify(batch)
-        relations = CLASSIFIER_LOSSES[self._settings.loss](logits, pair_targets(windows, logits.shape[1] - 1, device))
+        relations = self._relations(logits, pair_targets(windows, logits.shape[1] - 1, device), lesson.lots)
         firsts = np.cumsum([0, *(window.pair_count for window in windows)])
         cited = [
             (first + w.pair_numbers(w.cited_heads, w.cited_tails), w.cited - w.sentences[0])
@@ -105,6 +116,17 @@ class Objective(nn.Module):
         support = self.network.evidence(weights, batch, windows, distinct)
         targets = torch.zeros_like(support).index_put_((rows, sentences), support.new_ones(()))
         return torch.stack([relations, functional.binary_cross_entropy_with_logits(support, targets, reduction="sum")])
+
+    def _relations(self, logits: Tensor, targets: Tensor, lots: Sequence[np.ndarray]) -> Tensor:
+        if lots:
+            kept = torch.from_numpy(np.concatenate(lots)).to(targets.device) | (targets > 0.5).any(1)
+            logits, targets = logits[kept], targets[kept]
+        if self._settings.loss == "positive-unlabelled":
+            rates = targets.new_tensor(self._rates)
+            return positive_unlabelled_loss(logits, targets, rates, self._settings.label_recall)
+        if self._settings.loss == "adaptive-threshold":
+            return adaptive_threshold_loss(logits, targets)
+        return cross_entropy_loss(logits, targets)
 
     def _generator(self, lesson: Lesson, device: torch.device) -> list[Tensor]:
         better = [(window.prompt, window.better) for window in lesson.ranked]

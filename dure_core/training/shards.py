@@ -50,3 +50,13 @@ class Shards(Sequence[Window]):
     def sizes(self, column: str) -> np.ndarray:
         """[windows] the length of one of the arrays."""
         return np.concatenate([np.diff(arrays[column][0]) for _, arrays in self._blocks])
+
+    def pair_counts(self) -> np.ndarray:
+        """[windows]"""
+        entities = self.sizes("entities").astype(np.int64)
+        return entities * (entities - 1)
+
+    def rates(self, relation_count: int) -> np.ndarray:
+        """[relations] the share of all pairs that have each."""
+        counts = (np.bincount(a["relations"][1], a["targets"][1], relation_count) for _, a in self._blocks)
+        return np.asarray(sum(counts) / self.pair_counts().sum())

@@ -65,7 +65,9 @@ def victims(flow, stack):
             command = " ".join(process.cmdline())
             if re.search(r"-u -m dure_core.training.rank|^ray::_Rank", command):
                 found["rank"].append(process)
-            elif re.search(r"spawn_main|^ray::(pseudo_label|generate|evaluate|extract)", command):
+            elif re.search(
+                r"spawn_main|^ray::(find_entities|ask_teacher|teach_shard|pseudo_text|evaluate|extract)", command
+            ):
                 found["worker"].append(process)
     return {kind: processes for kind, processes in found.items() if processes}
 

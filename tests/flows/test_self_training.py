@@ -106,7 +106,7 @@ def test_the_registered_version_is_the_saved_model(run, dure, data, monkeypatch)
 def test_prefect_recorded_the_tasks(run):
     with closing(sqlite3.connect(run.folder / "home/prefect/prefect.db")) as database:
         names = {name.rpartition("-")[0] for (name,) in database.execute("select name from task_run")}
-    assert names >= {"validate", "train", "pseudo_label", "generate", "evaluate"}
+    assert names >= {"validate", "train", "ask_teacher", "teach_shard", "pseudo_text", "evaluate"}
 
 
 def test_ui_serves_the_runs_on_loopback(run):

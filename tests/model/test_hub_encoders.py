@@ -12,6 +12,7 @@ from dure_core.model.windows import to_windows
 from dure_core.selftrain import corpora, fitting, tokenising
 from dure_core.selftrain.pseudo_text import write_samples
 from dure_core.selftrain.requests import Request
+from dure_core.selftrain.writers import writer_of
 from dure_core.settings import ModelSettings, Settings
 from tests.samples import easy, marked, named_triples
 
@@ -62,7 +63,8 @@ def test_bert_learns_beside_a_separate_generator(tmp_path, trained, quick, backb
     found = Extractor.load(model).extract(document.text for document in gold)
     assert list(map(named_triples, found)) == list(map(named_triples, gold))
     request = Request("Anna", "works in", "Rome", 0.01)
-    ((best, *_),) = write_samples(Model.load(model, generator=True), [request], settings.sampling, 0)
+    loaded = Model.load(model, generator=True)
+    ((best, *_),) = write_samples(writer_of(loaded), loaded, [request], settings.sampling, 0)
     assert [entity.type for entity in best.document.entities] == ["unknown"] * 2 and " in " in best.document.text
 
 

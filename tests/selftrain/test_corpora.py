@@ -12,11 +12,12 @@ from tests.samples import easy, marked
 
 @pytest.fixture
 def prepare(tmp_path):
-    def run(seen=None, **given):
+    def run(seen=(), label_share=1, **given):
         for role, documents in given.items():
             write_documents(documents, tmp_path / role)
         files = ([tmp_path / role] * (role in given) for role in ("labelled", "dev", "unlabelled", "test"))
-        return corpora.prepare(Store(tmp_path / "steps"), corpora.Sources(*files, None, seen), DataSettings())
+        sources = corpora.Sources(*files, None, seen, distant=[tmp_path / "distant"] * ("distant" in given))
+        return corpora.prepare(Store(tmp_path / "steps"), sources, DataSettings(label_share=label_share))
 
     return run
 
@@ -70,7 +71,26 @@ def test_a_promotion_set_is_split_off_only_from_enough_labels_and_lasts(prepare)
 def test_labels_that_an_ancestor_saw_never_enter_the_promotion_set(prepare):
     documents = list(easy(900, 1))
     parent = prepare(labelled=documents[:499])
-    child = prepare(labelled=documents, seen=parent / holdout.SEEN)
+    child = prepare(labelled=documents, seen=(parent / holdout.SEEN,))
     test = ids(child / corpora.TEST)
     assert test and test.isdisjoint(document.id for document in documents[:499])
     assert holdout.Seen.load(parent / holdout.SEEN).trained < holdout.Seen.load(child / holdout.SEEN).trained
+
+
+def test_a_label_share_hides_labels_and_a_smaller_one_keeps_part_of_a_larger(prepare):
+    documents, dev = list(easy(40, 1)), list(easy(5, 2))
+    quarter, half = (prepare(labelled=documents, dev=dev, label_share=share) for share in (0.25, 0.5))
+    kept, hidden = ids(quarter / corpora.TRAIN), list(read_documents(corpora.unlabelled_shards(quarter)))
+    assert len(kept) == 10 and kept < ids(half / corpora.TRAIN) and len(ids(quarter / corpora.DEV)) == 5
+    assert {d.id for d in hidden} == {d.id for d in documents} - kept and all(d.relations is None for d in hidden)
+
+
+def test_distant_labels_teach_whatever_made_them_but_never_on_held_out_text(prepare):
+    distant, dev = list(easy(3, 5)), list(easy(5, 2))
+    distant[0].relations[0].source = "model"
+    split = prepare(labelled=easy(5, 1), dev=dev, distant=[*distant, dev[0], *easy(1, 6, labelled=False)])
+    assert [len(d.gold) for d in read_documents(split / corpora.DISTANT)] == [1, 1, 1]
+    notices = " ".join(read_json(split / corpora.SUMMARY)["notices"])
+    assert "distant documents also in the dev set" in notices and "distant documents without labels" in notices
+    with pytest.raises(DureError, match="distant corpus has no relation"):
+        prepare(labelled=easy(5, 1), dev=dev, distant=easy(2, 6, labelled=False))

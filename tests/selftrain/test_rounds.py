@@ -3,14 +3,14 @@ from dataclasses import replace
 
 import pytest
 
-from dure_core import Extractor, read_documents
-from dure_core.files import read_json, write_json
+from dure_core import read_documents
+from dure_core.files import write_json
 from dure_core.model.prompts import Prompts
 from dure_core.model.saved import Model
 from dure_core.model.vocabulary import END
-from dure_core.selftrain import corpora, pseudo_text, result, tokenising
-from dure_core.selftrain.pseudo_labels import COUNTS, pseudo_label
+from dure_core.selftrain import pseudo_text, result
 from dure_core.selftrain.requests import Request, draw_requests
+from dure_core.selftrain.writers import writer_of
 from dure_core.training.shards import Shards
 from tests.samples import marked
 
@@ -23,20 +23,18 @@ def test_triples_are_drawn_by_recall_and_heated_by_precision():
     assert drawn == pytest.approx({("half", 0.75): 1000, ("absent", 0.5): 2000}, abs=80)
 
 
-def test_perfect_recall_draws_evenly_and_as_many_as_documents():
-    dev = {kind: {"recall": 1, "precision": 1} for kind in ("learnt", "half", "absent")}
-    drawn = draw_requests(LABELLED * 50, dev, None, 0.7, seed=0)
-    assert len(drawn) == 50 and len({request.relation for request in drawn}) == 3
+def test_perfect_recall_draws_evenly_as_no_scores_do():
+    dev = {kind: {"recall": 1, "precision": 0} for kind in ("learnt", "half", "absent")}
+    for scores in (dev, None):
+        drawn = Counter((r.relation, r.temperature) for r in draw_requests(LABELLED, scores, 3000, 0.7, seed=0))
+        assert drawn == pytest.approx({(kind, 0.7): 1000 for kind in dev}, abs=80)
 
 
-@pytest.mark.parametrize("softness", [0, 0.5])
-def test_pseudo_labels_are_what_the_extractor_predicts(trained, softness):
-    documents = corpora.unlabelled_shards(trained.split)[0]
-    shard = tokenising.tokenise(trained.store, trained.job.lexicon, documents, 64)
-    labelled = pseudo_label(trained.store, trained.model, shard, softness)
-    predicted = Extractor.load(trained.model).extract(read_documents(documents))
-    assert [(w.targets > 0.5).sum() for w in Shards([labelled])] == [len(d.relations) for d in predicted] == [1] * 8
-    assert +Counter(read_json(labelled / COUNTS)) == Counter(d.relations[0].type for d in predicted)
+def test_a_request_brings_the_relations_that_usually_come_with_its_own():
+    father, child, boss = ("A", "father", "B"), ("B", "child", "A"), ("A", "boss", "B")
+    labelled = [marked("[A:X] [B:X]", *triples) for triples in ([father, child, boss], [father, child], [father])]
+    drawn = {r.relation: (r.forward, r.backward) for r in draw_requests(labelled, None, 50, 1, seed=0)}
+    assert drawn["father"] == (["father"], ["child"]) and drawn["boss"] == (["boss", "father"], ["child"])
 
 
 def test_samples_are_read_judged_and_ranked(trained, monkeypatch):
@@ -48,7 +46,9 @@ def test_samples_are_read_judged_and_ranked(trained, monkeypatch):
     texts = [[*anna, *star, END], right[:-1], [*anna, *say("in Rome"), END], [*star, *star, END], [END], wrong, right]
     monkeypatch.setattr(pseudo_text, "sample", lambda *_: [texts, texts[:5], [texts[0], right, right]])
     request = Request("Anna", "born in", "Rome", 1.0, "PER", "LOC")
-    mixed, malformed, single = pseudo_text.write_samples(model, [request] * 3, trained.settings.sampling, 0)
+    mixed, malformed, single = pseudo_text.write_samples(
+        writer_of(model), model, [request] * 3, trained.settings.sampling, 0
+    )
     best, worst = pseudo_text.choose(mixed)
     assert best.document.text.startswith("Anna was born in Rome.") and worst.document.text.startswith("Anna works in")
     assert [entity.type for entity in best.document.entities] == ["PER", "LOC"]
@@ -59,7 +59,8 @@ def test_samples_are_read_judged_and_ranked(trained, monkeypatch):
 def test_generated_texts_are_kept_as_synthetic(trained, tmp_path):
     write_json(tmp_path / "requests-000000.json", [vars(Request("Anna", "born in", "Rome", 1.5))] * 4)
     settings = replace(trained.settings.sampling, samples=32, top_p=1.0)
-    shard = pseudo_text.pseudo_text(trained.store, trained.model, tmp_path / "requests-000000.json", settings, 0, 0)
+    models = trained.model, trained.model
+    shard = pseudo_text.pseudo_text(trained.store, *models, tmp_path / "requests-000000.json", settings, 0, 0)
     samples, windows = list(read_documents(shard / pseudo_text.TEXTS)), Shards([shard])
     assert len(samples) == 128 and all(s.source == "synthetic" and s.gold is None for s in samples)
     model = Model.load(trained.model)

@@ -15,7 +15,7 @@ from dure_core.errors import DureError, explained
 
 _CORPUS = "a file, folder, glob or s3:// prefix of documents in any known format, gzipped or not"
 _MODEL = "a folder, an s3:// address, models:/NAME/VERSION or models:/NAME@STAGE"
-_RESUMING = ("training", "extraction")
+_RESUMING = ("training", "extraction", "experiments")
 
 
 def _names(text: str) -> list[str]:
@@ -97,16 +97,23 @@ def _parser() -> argparse.ArgumentParser:
     corpus(sub, "--labelled", _CORPUS, required=True)
     corpus(sub, "--dev", "tunes the threshold and picks the round (default: split off the labelled corpus)")
     corpus(sub, "--unlabelled", "texts, with or without entities, for the rounds to label")
+    corpus(sub, "--distant", "documents with noisy labels, to pre-train on")
     corpus(sub, "--test", "the promotion set (default: split off from 500 labelled documents on)")
     input_format(sub)
     schema(sub)
     frequent(sub)
-    sub.add_argument("--preset", help="cpu, base or paper (default: base with a GPU, cpu without)")
+    sub.add_argument("--preset", help="cpu, base, best or paper (default: base with a GPU, cpu without)")
     sub.add_argument("--config", metavar="FILE", help="settings in YAML, JSON or TOML")
     sub.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="such as rounds, epochs, seed")
     sub.add_argument("--start", metavar="MODEL", help="go on from this model, not from the backbone")
+    summary = "a finished model that labels the unlabelled documents; several are averaged"
+    sub.add_argument("--teacher", metavar="MODEL", action="append", default=[], help=summary)
     sub.add_argument("--name", default="dure", help="the MLflow experiment and registered model (default: dure)")
     sub.add_argument("--out", metavar="DIR", required=True, help="DIR/model is the chosen model")
+
+    sub = command("experiment", "experiments", "run a grid of settings and seeds; run it again to resume")
+    sub.add_argument("file", metavar="FILE", help="the grid, in YAML, JSON or TOML")
+    sub.add_argument("--json", action="store_true", help="print one JSON list")
 
     sub = command("extract", "extraction", "find the entities and relations in documents")
     model(sub)

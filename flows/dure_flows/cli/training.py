@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import dure_flows
+from dure_core.configuration import checked_name, read_config, settings_of
 from dure_core.documents.corpus import read_documents
 from dure_core.errors import DureError
 from dure_core.selftrain.corpora import Sources
-from dure_core.selftrain.holdout import seen_file
+from dure_core.selftrain.holdout import seen_files
 from dure_core.selftrain.inheritance import mismatch
 from dure_core.selftrain.layout import MODEL, ROUNDS
 from dure_core.selftrain.result import claim
@@ -22,7 +23,6 @@ from dure_flows.adapters.devices import has_gpus
 from dure_flows.cli.corpora import percent, print_scores
 from dure_flows.cli.extraction import print_triples
 from dure_flows.cli.models import find_model
-from dure_flows.configuration import checked_name, read_config, settings_of
 from dure_flows.flows.server import orchestration
 
 _DEMO = Path(dure_flows.__file__).parent / "demo_corpus"
@@ -33,8 +33,8 @@ def train(options: Namespace) -> None:
     files = (storage.corpus(getattr(options, role)) for role in ("labelled", "dev", "unlabelled", "test"))
     labelled, dev, unlabelled, test = files
     sources = Sources(labelled, dev, unlabelled, test, options.schema and storage.local(options.schema))
-    sources = replace(sources, format=options.input_format)
-    _run(sources, settings, options.frequent, name, options.out, options.start)
+    sources = replace(sources, format=options.input_format, distant=storage.corpus(options.distant))
+    _run(sources, settings, options.frequent, name, options.out, options.start, options.teacher)
     _say_next(options.out, "CORPUS")
 
 
@@ -62,21 +62,29 @@ def _settings(preset: str | None, config: str | None, assignments: Sequence[str]
 
 
 def _run(
-    sources: Sources, settings: Settings, frequent: list[str] | None, name: str, address: str, start: str | None = None
+    sources: Sources,
+    settings: Settings,
+    frequent: list[str] | None,
+    name: str,
+    address: str,
+    start: str | None = None,
+    teacher_addresses: Sequence[str] = (),
 ) -> None:
-    model, lineage = None, {"parent": "none"}
+    model, lineage, given = None, {"parent": "none"}, list(map(find_model, teacher_addresses))
+    teachers, runs = {teacher.label: teacher.model for teacher in given}, [teacher.run for teacher in given]
     if start:
         parent = find_model(start)
-        if reason := mismatch(model := parent.model, settings.model):
+        if reason := mismatch(model := parent.model, settings.of_student().model):
             raise DureError(f"Training cannot start from {start}: {reason}.")
-        sources, lineage = replace(sources, seen=seen_file(parent.run)), {"parent": parent.label}
+        runs, lineage = [*runs, parent.run], {"parent": parent.label}
+    sources = replace(sources, seen=seen_files(*runs))
     claim(lambda part: any((storage.place(address) / part).files()), address)
     with storage.output(address) as out:
         out.mkdir(parents=True, exist_ok=True)
-        with orchestration(meanwhile=_warm_up):
+        with orchestration(meanwhile=warm_up):
             from dure_flows.flows.self_training import Order, run
 
-            report = run(Order(sources, settings, frequent, name, out, model, lineage))
+            report = run(Order(sources, settings, frequent, name, out, model, lineage, teachers=teachers))
     saved = storage.place(address)
     header = [
         "Round",
@@ -98,7 +106,7 @@ def _run(
         print(f"The generated texts are in {saved / ROUNDS}.")
 
 
-def _warm_up() -> None:
+def warm_up() -> None:
     """Seconds of imports, and on a first run MLflow's tables, for which the flow would otherwise wait."""
     from dure_flows.adapters.tracking.client import connected
 

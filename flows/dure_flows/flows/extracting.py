@@ -6,9 +6,9 @@ from pathlib import Path
 from prefect import flow
 
 from dure_core.model.saved import load_architecture
+from dure_core.selftrain.extraction import extract
 from dure_core.selftrain.sharding import imported
-from dure_flows.adapters import storage
-from dure_flows.flows import tasks
+from dure_flows.flows.tasks import Tasks
 from dure_flows.flows.workers import workers
 
 
@@ -37,7 +37,7 @@ def run(
 def extract_shards(
     model: Path, shards: Unsent, min_score: float | None, min_precision: float | None
 ) -> tuple[Path, ...]:
-    store = storage.step_store()
-    folder = imported(store, model)
+    tasks = Tasks(load_architecture(model).width)
+    folder = imported(tasks.store, model)
     inputs = ((folder, shard, min_score, min_precision) for shard in shards.paths)
-    return workers().each("Extracting", tasks.extract, store, inputs)
+    return tasks.each("Extracting", extract, inputs)

@@ -32,6 +32,9 @@ class RayWorkers(Workers):
     def placement(self) -> Placement:
         return cluster.place_ranks
 
+    def are_several(self, width: int) -> bool:
+        return True
+
     def one(self, task: Task[..., Result], store: Store, *inputs: object) -> Path:
         """The flow's own machine may have no GPU."""
         return self.each(task.name.capitalize(), task, store, [inputs])[0]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dure_core.errors import DureError
 from dure_core.selftrain.corpora import Sources
-from dure_core.selftrain.holdout import seen_file
+from dure_core.selftrain.holdout import seen_files
 from dure_core.selftrain.inheritance import mismatch
 from dure_flows import promotion, pruning
 from dure_flows.adapters import console, storage
@@ -36,7 +36,7 @@ class Plan:
 
 def make_plan(config: Config, corpus: Corpus, after: int, given: str, content: str) -> Plan:
     parent = registry.at_alias(config.name, PRODUCTION)
-    if parent and (reason := mismatch(parent.model(), config.training(has_gpus).model)):
+    if parent and (reason := mismatch(parent.model(), config.training(has_gpus).of_student().model)):
         console.notice(f"training starts afresh and not from {parent}, because {reason}")
         parent = None
     return Plan(parent.number if parent else None, after, len(corpus), given, content)
@@ -64,7 +64,7 @@ def train(config: Config, corpus: Corpus, plan: Plan) -> int:
             [corpus.export(unlabelled, folder / "unlabelled.jsonl")] if unlabelled else [],
             storage.corpus(config.test),
             next(map(storage.local, config.schema_files), None),
-            seen_file(parent.run_folder()) if parent else None,
+            seen_files(parent.run_folder()) if parent else (),
         )
         corpus.copy_reports(range(plan.after + 1, plan.through + 1), checks := folder / "checks")
         lineage = {"parent": str(parent or "none"), _LEARNT: f"{corpus.ledger.identity}/{plan.through}"}

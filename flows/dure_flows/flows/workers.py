@@ -16,7 +16,7 @@ from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner
 
 from dure_core.errors import DureError, explained
 from dure_core.hardware import devices
-from dure_core.sharing import become_worker, workers_per_device
+from dure_core.sharing import become_worker, own_device, workers_per_device
 from dure_core.store import Store
 from dure_core.training.launch import Placement, on_this_machine
 from dure_flows.adapters import console
@@ -28,10 +28,14 @@ P = ParamSpec("P")
 R = TypeVar("R")
 Result = tuple[str, list[str]]
 """The name of a task's output in the store, and its notices, which no one would see on a worker."""
+Finished = Callable[[int, Path], None]
+"""Hears of each shard's number and output as soon as it is done."""
 
 
 class Workers:
     """The processes of this machine. They start with the first shard and last until the flow ends."""
+
+    _device = staticmethod(own_device)
 
     def placement(self) -> Placement:
         return on_this_machine
@@ -41,12 +45,20 @@ class Workers:
         with watching():
             return flow.with_options(task_runner=self._runner(width))(*arguments, **named)
 
+    def are_several(self, width: int) -> bool:
+        return workers_per_device(width) * len(devices()) > 1
+
     def one(self, task: Task[..., Result], store: Store, *inputs: object) -> Path:
         """A task that is too small to start a worker for."""
         return _received(store, task(store, None, *inputs))
 
     def each(
-        self, title: str, task: Task[..., Result], store: Store, shards: Iterable[tuple[Any, ...]]
+        self,
+        title: str,
+        task: Task[..., Result],
+        store: Store,
+        shards: Iterable[tuple[Any, ...]],
+        finished: Finished | None = None,
     ) -> tuple[Path, ...]:
         """The task's output for each shard's inputs, in order and on this machine. The first failure stops all.
 
@@ -57,8 +69,11 @@ class Workers:
         with console.progress(title) as progress, self._submitting():
             futures = [task.submit(store, self._device, *inputs) for inputs in chain(first, rest)]
             progress(0, len(futures))
+            numbers = {id(future): number for number, future in enumerate(futures)}
             for done, future in enumerate(as_completed(futures), 1):
-                _received(store, future.result())
+                folder = _received(store, future.result())
+                if finished:
+                    finished(numbers[id(future)], folder)
                 progress(done, len(futures))
         return tuple(store.root / future.result()[0] for future in futures)
 
@@ -76,12 +91,6 @@ class Workers:
             if isinstance(error, BrokenProcessPool):
                 raise DureError("A worker died, perhaps for lack of memory. Run again to resume.") from error
             raise
-
-    @staticmethod
-    def _device() -> str:
-        """A pool numbers its processes consecutively, so the devices get equally many."""
-        number = int(multiprocessing.current_process().name.rpartition("-")[2])
-        return devices()[number % len(devices())]
 
 
 def workers() -> Workers:

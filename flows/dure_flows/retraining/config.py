@@ -3,15 +3,14 @@
 import posixpath
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from dure_core.configuration import beside, checked_name, folder_of, read_config, settings_of, with_backbones
 from dure_core.errors import DureError, nearest
 from dure_core.settings import Settings
 from dure_flows.adapters import storage
-from dure_flows.configuration import checked_name, read_config, settings_of
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -72,19 +71,16 @@ class Config(Timing):
             raise DureError("\n  ".join([f"{address}:", *map(_described, error.errors())])) from None
         checked_name(config.name, f"{address}: name")
         config.training(lambda: False)
-        base = (
-            posixpath.dirname(address) if address.startswith("s3://") else Path(address).expanduser().resolve().parent
-        )
+        base = folder_of(address)
 
         def resolved(given: str) -> str:
-            return str(storage.place(given if given.startswith(("s3://", "/", "~")) else f"{base}/{given}"))
+            return str(storage.place(beside(base, given)))
 
         found: dict[str, Any] = {
             k: list(map(resolved, getattr(config, k))) for k in ("inbox", "labelled", "dev", "test")
         }
         found["schema_file"] = config.schema_file and resolved(config.schema_file)
-        folders = {key: Path(base, str(config.settings.get(key))) for key in ("backbone", "generator_backbone")}
-        found["settings"] = config.settings | {key: str(folder) for key, folder in folders.items() if folder.is_dir()}
+        found["settings"] = with_backbones(base, config.settings)
         if config.extract:
             found["extract"] = config.extract.model_copy(update={"out": resolved(config.extract.out)})
         config = config.model_copy(update=found)

@@ -1,5 +1,6 @@
 """A parent run for a training, and a child run for each round."""
 
+import hashlib
 import json
 import re
 from collections import Counter
@@ -21,6 +22,7 @@ from dure_flows.adapters.tracking import registry
 from dure_flows.adapters.tracking.client import connected, experiment_id, now
 
 _LOSS_POINTS = 200
+_TEXT_QUALITY = "perplexity", "acceptance", "dist"
 _VIEW = "mlflow.sharedViewState.dure"
 _COLUMNS = [  # by default the table of runs shows no scores
     *(f"metrics.`{name}`" for name in ("dev/f1", "dev/lt_f1", "dev/precision", "dev/recall", "test/f1")),
@@ -44,6 +46,13 @@ def log_refusal(name: str, report: Path) -> None:
         run_id = client.create_run(experiment_id(client, name), run_name="refused batch").info.run_id
         client.log_artifact(run_id, str(report))
         client.set_terminated(run_id, "FAILED")
+
+
+def log_cell(name: str, title: str, parameters: Mapping[str, object], schema: Path, report: Mapping[str, Any]) -> None:
+    """A cell of a grid is one run, and registers no model."""
+    key = hashlib.sha256(f"{report['key']} {title}".encode()).hexdigest()[:16]
+    with tracked(name, key, parameters, Schema.load(schema)) as tracker:
+        tracker.log_cell(title, report)
 
 
 @contextmanager
@@ -90,6 +99,7 @@ class Tracker:
         values = self._scores("dev", summary["dev"])
         values |= {f"{group}/{k}": v for group in ("seconds", "generator") for k, v in summary[group].items()}
         values |= {f"pseudo_labels/relation/{names[r]}": n for r, n in summary["pseudo_labels"].items()}
+        values |= {f"teachers/{n}/dev_f1": teacher["dev_f1"] for n, teacher in enumerate(summary["teachers"], 1)}
         values |= {"pseudo_labels/total": sum(summary["pseudo_labels"].values()), "steps": summary["steps"]}
         metrics = [Metric(name, value, at, 0) for name, value in values.items()]
         for term, losses in result.losses().items():
@@ -99,9 +109,14 @@ class Tracker:
         self._client.log_batch(child, metrics, [*self._parameters, Param("round", str(result.number))])
         if result.texts_file:
             self._client.log_artifact(child, str(result.texts_file))
-        curves = [Metric(f"by_round/dev_{k}", summary["dev"][k], at, result.number) for k in ("f1", "lt_f1")]
-        self._client.log_batch(self.run_id, curves)
+        self._client.log_batch(self.run_id, _curves(summary))
         self._client.set_terminated(child)
+
+    def log_cell(self, title: str, report: Mapping[str, Any]) -> None:
+        if "chosen_round" not in self._client.get_run(self.run_id).data.metrics:
+            self._client.log_batch(self.run_id, [point for summary in report["rounds"] for point in _curves(summary)])
+            self._client.update_run(self.run_id, name=title)
+            self._log_outcome(report)
 
     def attach(self, folder: Path, name: str) -> None:
         self._client.log_artifacts(self.run_id, str(folder), name)
@@ -112,11 +127,15 @@ class Tracker:
         self._client.update_run(self.run_id, name=f"{self._name} version {version.number}")
         return version
 
-    def _register(self, out: Path, report: Mapping[str, Any], lineage: Mapping[str, str]) -> registry.Version:
+    def _log_outcome(self, report: Mapping[str, Any]) -> dict[str, float]:
         values = self._scores("dev", report["rounds"][report["chosen"]]["dev"]) | {"chosen_round": report["chosen"]}
         values |= self._scores("test", report["test"]) if report["test"] else {}
         values["seconds/total"] = sum(sum(result["seconds"].values()) for result in report["rounds"])
         self._client.log_batch(self.run_id, [Metric(name, value, now(), 0) for name, value in values.items()])
+        return values
+
+    def _register(self, out: Path, report: Mapping[str, Any], lineage: Mapping[str, str]) -> registry.Version:
+        values = self._log_outcome(report)
         tags = {"round": str(report["chosen"]), **lineage}
         tags |= {f"{split}_f1": f"{values[f'{split}/f1']:.4f}" for split in ("dev", "test") if f"{split}/f1" in values}
         tags |= {f"fingerprint.{role}": value for role, value in report["data"]["fingerprints"].items()}
@@ -134,6 +153,12 @@ class Tracker:
             for relation, own in scores["per_relation"].items()
             for k in ("precision", "recall", "f1")
         }
+
+
+def _curves(summary: Mapping[str, Any]) -> list[Metric]:
+    values = {f"dev_{k}": summary["dev"][k] for k in ("f1", "lt_f1")}
+    values |= {f"generator_{k}": v for k, v in summary["generator"].items() if k in _TEXT_QUALITY}
+    return [Metric(f"by_round/{name}", value, now(), summary["round"]) for name, value in values.items()]
 
 
 def metric_names(schema: Schema, others: Mapping[str, object]) -> dict[str, str]:

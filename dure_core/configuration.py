@@ -1,5 +1,6 @@
 """Files of settings, and the names that users give to models."""
 
+import posixpath
 import re
 import tomllib
 from collections.abc import Callable, Mapping
@@ -9,7 +10,7 @@ from typing import Any
 import yaml
 
 from dure_core.errors import DureError
-from dure_core.settings import Settings
+from dure_core.settings import Settings, listed
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -33,3 +34,27 @@ def checked_name(name: str, given_as: str) -> str:
     if not re.fullmatch(r"\w[\w. -]{0,99}", name):
         raise DureError(f"{given_as} takes up to 100 letters, digits, spaces, dots, dashes and underscores.")
     return name
+
+
+def folder_of(address: str) -> str:
+    """Of a local file or an S3 object."""
+    return (
+        posixpath.dirname(address) if address.startswith("s3://") else str(Path(address).expanduser().resolve().parent)
+    )
+
+
+def beside(folder: str, given: str) -> str:
+    """An address in a file is relative to the file's folder."""
+    return given if given.startswith(("s3://", "/", "~")) else f"{folder}/{given}"
+
+
+def with_backbones(folder: str, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings of a file, with each backbone that is a folder beside it named in full."""
+
+    def found(name: str) -> str:
+        return str(path) if (path := Path(folder, name)).is_dir() else name
+
+    backbones = {key: found(str(changes[key])) for key in ("backbone", "generator_backbone") if changes.get(key)}
+    if changes.get("teachers"):
+        backbones["teachers"] = ",".join(map(found, listed(changes["teachers"])))
+    return {**changes, **backbones}

@@ -1,0 +1,1 @@
+"""Grids of settings, seeds and label shares."""

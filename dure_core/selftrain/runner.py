@@ -1,0 +1,35 @@
+"""Who carries out the algorithm's steps."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from dure_core.selftrain import fitting
+from dure_core.store import Store
+from dure_core.training.job import Job
+
+T = TypeVar("T")
+Step = Callable[..., Path]
+"""Takes the store, its inputs and, if it runs on one, `device`."""
+
+
+@dataclass
+class Runner:
+    """Does one step after another in this process, as on a bare worker. A scheduler overrides the methods."""
+
+    store: Store
+    device: str | None = None
+
+    def here(self, step: Callable[..., T], *inputs: object) -> T:
+        """A step that needs no device."""
+        return step(self.store, *inputs)
+
+    def one(self, step: Step, *inputs: object) -> Path:
+        return step(self.store, *inputs, device=self.device)
+
+    def each(self, title: str, step: Step, shards: Iterable[tuple[Any, ...]]) -> tuple[Path, ...]:
+        return tuple(self.one(step, *inputs) for inputs in shards)
+
+    def train(self, title: str, jobs: Sequence[Job], dev: Path) -> tuple[Path, ...]:
+        return self.each(title, fitting.train, ((job, dev) for job in jobs))
