@@ -95,6 +95,7 @@ class RoundSettings:
     round_finder_share: float = _within(0.25, 0.01, 1)
     labelled_share: float = _within(0.4, 0, 0.99)
     label_softness: float = _within(0.5, 0, 2)
+    adjusting: bool = True
     pseudo_labels: bool = True
     keeping: Literal["all", "rebalanced", "adaptive"] = "all"
     folds: int | None = _within(None, 2, 100)
@@ -114,15 +115,16 @@ class RoundSettings:
 @dataclass(frozen=True)
 class SamplingSettings:
     samples: int = _within(1, 1, 256)
-    temperature: float = _within(0.5, 0.01)
+    temperature: float = _within(0.6, 0.01)
     top_p: float = _within(0.9, 0.01, 1)
-    max_tokens: int = _within(48, 4, 4096)
+    max_tokens: int = _within(64, 4, 4096)
 
 
 PRESETS: dict[str, dict[str, object]] = {
     "base": {},
     "cpu": {
         "backbone": "google/flan-t5-small",
+        "generator_backbone": "google/flan-t5-base",
         "epochs_at_400": 8,
         "batch_size": 4,
         "learning_rate": 5e-4,
@@ -146,6 +148,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "head_learning_rate": 5e-5,
         "freeze_embeddings": False,
         "generator": True,
+        "adjusting": False,
         "writer": "latest",
         "generator_examples": 8,
         "generator_target": "document",
@@ -183,6 +186,8 @@ class Settings:
         changes = dict(changes or {})
         if "learning_rate" in changes:
             changes.setdefault("encoder_learning_rate", changes["learning_rate"])
+        if changes.keys() & {"backbone", "writer"}:
+            changes.setdefault("generator_backbone", None)
         for key, value in (PRESETS[preset] | changes).items():
             if key not in known:
                 raise DureError(f"There is no setting {key!r}.{nearest(str(key), known)}")

@@ -12,6 +12,7 @@ from dure_core.errors import DureError
 Array = NDArray[np.floating[Any]]
 # Candidates this far below the threshold still inform the fit; the mass of hopeless ones would bend it.
 _FITTED_DEPTH = 2.0
+_OFFSET_PRIOR = 10.0  # the precision of a normal prior on log odds
 _LEAST_PREDICTIONS = 20  # a precision that fewer reach is luck
 
 
@@ -45,6 +46,17 @@ class Calibration:
                 raise DureError(f"On dev, this model's precision reaches at most {len(self.precisions) / 100:.2f}.")
             floors.append(self.precisions[percent - 1])
         return max(floors, default=self.threshold)
+
+    def offsets(self, margins: Array, correct: NDArray[np.bool_], groups: NDArray[Any], count: int) -> Array:
+        """[count] what to add to each group's margins to calibrate them, held towards 0 where dev says little."""
+        near, shifts = margins > self.threshold - _FITTED_DEPTH, np.zeros(count)
+        margins, correct, groups = margins[near], correct[near], groups[near]
+        # The logistic loss curves by at most a quarter, so these steps never overshoot.
+        curvature = np.bincount(groups, minlength=count) / 4 + _OFFSET_PRIOR
+        for _ in range(50):
+            errors = correct - self.probability(margins + shifts[groups] / self.slope)
+            shifts += (np.bincount(groups, errors, count) - _OFFSET_PRIOR * shifts) / curvature
+        return shifts / self.slope
 
     @classmethod
     def fit(cls, margins: Array, correct: NDArray[np.bool_], gold_count: int) -> Self:

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -20,6 +20,7 @@ from dure_core.errors import DureError
 from dure_core.evaluation.calibration import Calibration
 from dure_core.files import read_json, read_versioned, write_json
 from dure_core.hardware import choose_device, gains_from_int8, shrinking, uses_bf16
+from dure_core.model.adjustment import Adjustment
 from dure_core.model.hub_encoder import HubShape
 from dure_core.model.layers import Shape
 from dure_core.model.network import Architecture, Network
@@ -30,7 +31,7 @@ from dure_core.sharing import asked_workers, batch_memory, in_lanes
 
 T = TypeVar("T")
 R = TypeVar("R")
-VERSION = 1
+VERSION = 2
 MANIFEST, WEIGHTS, SCHEMA, SETTINGS = "dure.json", "model.safetensors", "schema.json", "settings.json"
 _CALIBRATIONS = "calibration", "raw_calibration"
 # On a CPU, small batches stay in cache. On a GPU, larger ones only add padding.
@@ -50,6 +51,7 @@ class Model:
     """If the generator is loaded."""
     device: torch.device
     bf16: bool
+    adjustment: Adjustment = field(default_factory=Adjustment)
     compiles: bool = True
     """Whether it may stop for a while to compile, once it has read a great deal."""
     _tokens_read: int = 0
@@ -61,11 +63,12 @@ class Model:
         with _reading(folder):
             network = load_network(folder, generator).eval().requires_grad_(False)
             given, raw = load_calibrations(folder)
+            adjustment = load_adjustment(folder)
             vocabulary, schema = load_vocabulary(folder), Schema.load(folder / SCHEMA)
             prompts = load_prompts(folder, vocabulary, schema) if generator else None
         if bf16 := uses_bf16(chosen, precision):
             network.cast_for_inference(chosen, precision == "auto" and gains_from_int8(chosen))
-        return cls(network.to(chosen), vocabulary, schema, given, raw, prompts, chosen, bf16)
+        return cls(network.to(chosen), vocabulary, schema, given, raw, prompts, chosen, bf16, adjustment)
 
     @property
     def finds_entities(self) -> bool:
@@ -134,6 +137,11 @@ def load_calibrations(folder: Path) -> list[Calibration]:
         return [Calibration(**manifest[key]) for key in _CALIBRATIONS]
 
 
+def load_adjustment(folder: Path) -> Adjustment:
+    """Format version 1 has none."""
+    return Adjustment.of(read_versioned(folder / MANIFEST, VERSION))
+
+
 def load_prompts(folder: Path, vocabulary: Vocabulary, schema: Schema) -> Prompts:
     """`vocabulary` is the classifier's."""
     return Prompts(
@@ -175,6 +183,11 @@ def save_network(folder: Path, architecture: Architecture, weights: dict[str, Te
 def save_calibration(folder: Path, *given_and_raw: Calibration) -> None:
     fitted = dict(zip(_CALIBRATIONS, map(asdict, given_and_raw), strict=True))
     write_json(folder / MANIFEST, read_json(folder / MANIFEST) | fitted)
+
+
+def save_adjusted(folder: Path, model: Model) -> None:
+    write_json(folder / MANIFEST, read_json(folder / MANIFEST) | {"version": VERSION} | asdict(model.adjustment))
+    save_calibration(folder, model.calibration, model.raw_calibration)
 
 
 @contextmanager

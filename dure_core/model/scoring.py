@@ -70,21 +70,12 @@ def score(
     # Columns: window, head, tail, relation, evidence sentences.
     found = [np.zeros((0, 4 + EVIDENCE_SENTENCES), np.int32)]
     found_margins = [np.zeros(0, np.float32)]
-    allowed = model.allowed if constrained else None
-    mirrors = [(n, model.schema.index[r.mirror]) for n, r in enumerate(model.schema.relations) if r.mirror]
 
     def scored(indices: Sequence[int]) -> tuple[Ints, Floats]:
         chosen = [windows[index] for index in indices]
         batch = Batch.of(chosen, model.device)
         logits, weights = model.network.classify(batch)
-        over = margins(logits)
-        if allowed is not None:
-            types = torch.from_numpy(padded([w.types for w in chosen], -1)).to(model.device)
-            head_types, tail_types = types[batch.pairs[0], batch.pairs[1:]]
-            over = over.masked_fill(~allowed[head_types, tail_types], -torch.inf)
-        if mirrors:
-            own, other = torch.tensor(mirrors, device=model.device).T
-            over[:, own] = (over[:, own] + over[:, other][_reversed(batch)]) / 2
+        over = _final_margins(model, margins(logits), batch, chosen, constrained)
         kept = over > floor
         if most is not None and over.numel() > most:
             kept &= over >= over.flatten().topk(most + 1, sorted=False).values.min()
@@ -106,6 +97,27 @@ def score(
             floor = float(highest[0])  # later batches need not return what lies below
     table, over_all = np.concatenate(found), np.concatenate(found_margins)
     return Candidates(table[:, 0], table[:, 1], table[:, 2], table[:, 3], over_all, table[:, 4:])[over_all > floor]
+
+
+def _final_margins(model: Model, over: Tensor, batch: Batch, windows: Sequence[Window], constrained: bool) -> Tensor:
+    schema, adjustment = model.schema, model.adjustment
+    mirrors = [(n, schema.index[r.mirror]) for n, r in enumerate(schema.relations) if r.mirror]
+    forbidden = None
+    if constrained and model.allowed is not None:
+        types = torch.from_numpy(padded([w.types for w in windows], -1)).to(model.device)
+        forbidden = ~model.allowed[tuple(types[batch.pairs[0], batch.pairs[1:]])]
+
+    def consistent(over: Tensor) -> Tensor:
+        over = over if forbidden is None else over.masked_fill(forbidden, -torch.inf)
+        if mirrors:
+            own, other = torch.tensor(mirrors, device=model.device).T
+            over[:, own] = (over[:, own] + over[:, other][_reversed(batch)]) / 2
+        return over
+
+    over = consistent(over)
+    if adjustment.rules:
+        over = consistent(adjustment.implied(over, batch, schema))
+    return over + over.new_tensor(adjustment.offsets) if adjustment.offsets else over
 
 
 def to_relations(

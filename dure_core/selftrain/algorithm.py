@@ -75,7 +75,8 @@ class SelfTraining:
     def rounds(self) -> Iterator[Round]:
         settings = self._settings
         (base,) = self._pretrained("Base", [self.base])
-        first = last = self._evaluated(Round(0, *self._trained("Base training", base)))
+        (trained,) = self._run.train("Base training", [base], self._dev)
+        first = last = Round(0, *self._scored(trained), trained=trained)
         yield first
         labelled = base.labelled
         for number in range(1, settings.rounds.rounds + 1):
@@ -83,12 +84,14 @@ class SelfTraining:
             done = self._written(self._labelled(done, shards), first, shards)
             if folds := settings.rounds.folds:
                 done, labelled = self._relabelled(done, replace(base, labelled=labelled), folds)
-            start = base.start if settings.rounds.fresh_students else last.model
+            start = base.start if settings.rounds.fresh_students else trained
             job = fitting.round_job(
                 replace(base, labelled=labelled), number, start, done.labels + done.texts, self._student
             )
-            model, dev = self._trained(f"Round {number}: training", job)
-            yield (last := self._evaluated(replace(done, model=model, dev=dev)))
+            (trained,) = self._run.train(f"Round {number}: training", [job], self._dev)
+            model, dev = self._scored(trained)
+            review = self._run.here(review_texts, done.texts, settings.rounds.fluency_model) if done.texts else None
+            yield (last := replace(done, model=model, dev=dev, trained=trained, review=review))
 
     def test(self, chosen: Round) -> Path | None:
         return self._score(chosen.model, self._test) if self._test.stat().st_size else None
@@ -128,20 +131,21 @@ class SelfTraining:
         return given + self._taught("Teachers' training", names, jobs)
 
     def _taught(self, title: str, names: Sequence[str], jobs: Sequence[Job]) -> list[Teacher]:
-        trained = zip(names, self._run.train(title, jobs, self._dev), jobs, strict=True)
-        return [Teacher(name, model, job.lexicon, self._score(model, self._dev)) for name, model, job in trained]
+        scored = zip(names, map(self._scored, self._run.train(title, jobs, self._dev)), jobs, strict=True)
+        return [Teacher(name, model, job.lexicon, dev) for name, (model, dev), job in scored]
 
     def _with_entities(self, done: Round) -> tuple[Round, list[Path]]:
-        """The unlabelled shards, the raw ones with the entities that the round before finds."""
+        """The unlabelled shards that have entities. Raw ones that are to be labelled get them now."""
         raw = list(filter(corpora.is_raw, self._unlabelled))
         inputs = ((done.model, shard) for shard in raw)
         found = self._run.each(f"Round {done.number}: entities", pseudo_labels.find_entities, inputs)
         replaced = {shard: folder / FOUND for shard, folder in zip(raw, found, strict=True)}
-        return replace(done, labelling=found), [replaced.get(shard, shard) for shard in self._unlabelled]
+        shards = (replaced.get(shard, shard) for shard in corpora.unlabelled_shards(self._recipe.corpora))
+        return replace(done, labelling=found), [shard for shard in shards if not corpora.is_raw(shard)]
 
     def _labelled(self, done: Round, shards: Sequence[Path]) -> Round:
         """With the unlabelled documents labelled by the teachers or, without any, by the round before."""
-        if not shards:
+        if not self._unlabelled:
             return done
         run, title, last = self._run, f"Round {done.number}", Teacher("", done.model, self.base.lexicon, done.dev)
         weights = teaching.shares(self._teachers, last, self.schema)
@@ -186,7 +190,7 @@ class SelfTraining:
         seed, scores = fitting.round_seed(settings.training.seed, done.number), done.dev if rounds.adaptive else None
         pretrained = rounds.writer == "pretrained"
         count = rounds.triples or (_TEXTS_A_RELATION * len(self.schema.index) if pretrained else self._labelled_count)
-        drawn = run.here(requests.draw, self._train, scores, count, settings.sampling.temperature, seed)
+        drawn = run.here(requests.draw, self._train, scores, count, settings.sampling.temperature, seed, pretrained)
         if pretrained:
             backbone = tokenising.by_content(settings.model.generator_backbone or settings.model.backbone)
             writer = run.here(pretrained_writer, backbone, self.base.lexicon / corpora.SCHEMA)
@@ -199,14 +203,10 @@ class SelfTraining:
         )
         return replace(done, texts=run.each(f"Round {done.number}: generation", pseudo_text.pseudo_text, inputs))
 
-    def _trained(self, title: str, job: Job) -> tuple[Path, Path]:
-        (model,) = self._run.train(title, [job], self._dev)
+    def _scored(self, trained: Path) -> tuple[Path, Path]:
+        """The model as it is used, and its scores on dev."""
+        model = self._run.one(fitting.adjusted, trained, self._dev) if self._settings.rounds.adjusting else trained
         return model, self._score(model, self._dev)
-
-    def _evaluated(self, done: Round) -> Round:
-        if not done.texts:
-            return done
-        return replace(done, review=self._run.here(review_texts, done.texts, self._settings.rounds.fluency_model))
 
     def _score(self, model: Path, gold: Path) -> Path:
         return self._run.one(fitting.evaluate, model, gold, self._train, self._recipe.frequent) / fitting.METRICS

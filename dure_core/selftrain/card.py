@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from dure_core.documents.schema import Schema
+from dure_core.model.adjustment import Rule
 from dure_core.settings import Settings
 
 
-def model_card(report: dict[str, Any], settings: Settings, schema: Schema, window: int) -> str:
+def model_card(report: dict[str, Any], settings: Settings, schema: Schema, window: int, rules: Sequence[Rule]) -> str:
     dev, data = report["rounds"][report["chosen"]]["dev"], report["data"]
     splits = {"dev": dev} | ({"test": report["test"]} if report["test"] else {})
     splits |= {f"{name}, from raw text": scores["raw"] for name, scores in splits.items() if "raw" in scores}
@@ -18,6 +19,7 @@ def model_card(report: dict[str, Any], settings: Settings, schema: Schema, windo
         [_text(schema.name_of(kind)), own["gold"], *_shares(own, "precision", "recall", "f1")]
         for kind, own in dev["per_relation"].items()
     ]
+    implied = "\n".join(f"- {_text(rule.described(schema))}" for rule in rules) or "None."
     return f"""# DuRE relation extractor
 
 It finds {len(schema.relations)} relation types between the entities of a document{finds}.
@@ -38,11 +40,15 @@ documents = Extractor.load("path/to/this/folder").extract(read_documents("corpus
 
 ## Scores
 
-Dev chose the round, the threshold and the calibration, so its scores are optimistic.
+Dev chose the round, the rules, the thresholds and the calibration, so its scores are optimistic.
 
 {_table(["Split", "Precision", "Recall", "F1", "Ign F1", "Long-tail F1"], overall)}
 
 {_table(["Relation", "Dev triples", "Precision", "Recall", "F1"], relations)}
+
+## Rules
+
+{implied}
 
 ## Limits
 

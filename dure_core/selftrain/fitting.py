@@ -11,9 +11,10 @@ import numpy as np
 from dure_core.documents.corpus import read_documents
 from dure_core.errors import DureError
 from dure_core.evaluation import metrics
+from dure_core.evaluation.threshold import adjust
 from dure_core.extractor import Extractor
 from dure_core.files import write_json
-from dure_core.model.saved import load_architecture
+from dure_core.model.saved import Model, load_architecture, save_adjusted
 from dure_core.progress import Progress, unwatched
 from dure_core.selftrain.inheritance import initial
 from dure_core.selftrain.tokenising import fitted_window, unlabelled_windows
@@ -88,6 +89,13 @@ def trained(out: Path, job: Job, dev: Path, *, run: Callable[[], Path]) -> None:
     if not any(window.pair_count for window in Shards([job.labelled])):
         raise DureError("No labelled document has two entities within one window. Raise the setting window.")
     copy_files(run(), out)
+
+
+@step(version=1)
+def adjusted(out: Path, model: Path, dev: Path, *, device: str | None = None) -> None:
+    """The model with the rules and offsets that dev gives it."""
+    copy_files(model, out)
+    save_adjusted(out, adjust(Model.load(model, device), dev))
 
 
 @step(version=2)

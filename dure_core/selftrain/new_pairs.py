@@ -19,7 +19,7 @@ from torch.nn import functional
 from dure_core.documents.corpus import read_documents
 from dure_core.model.saved import WEIGHTS
 from dure_core.model.vocabulary import T5Vocabulary
-from dure_core.selftrain.requests import read_requests, request_shards, write_requests
+from dure_core.selftrain.requests import Request, read_requests, request_shards, write_requests
 from dure_core.steps import step
 
 SOURCE_SHARDS = 4
@@ -52,5 +52,9 @@ def with_new_pairs(out: Path, drawn: Path, writer: Path, documents: Sequence[Pat
     def like(name: str, kind: str) -> str:
         return (near := neighbours(name, kind))[rng.integers(len(near))]
 
+    def renamed(request: Request, head: str) -> Request:
+        companion = request.companion and renamed(request.companion, head)
+        return replace(request, head=head, tail=like(request.tail, request.tail_type), companion=companion)
+
     requests = (request for shard in request_shards(drawn) for request in read_requests(shard))
-    write_requests(out, (replace(r, head=like(r.head, r.head_type), tail=like(r.tail, r.tail_type)) for r in requests))
+    write_requests(out, (renamed(request, like(request.head, request.head_type)) for request in requests))

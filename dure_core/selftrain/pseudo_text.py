@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from dure_core.documents.corpus import in_blocks
-from dure_core.documents.document import Document, Relation
+from dure_core.documents.document import Document
 from dure_core.documents.writing import write_documents
 from dure_core.model.prompts import Tokens
 from dure_core.model.sampler import sample
@@ -25,7 +25,7 @@ from dure_core.steps import step
 from dure_core.training.shards import write_windows
 
 TEXTS = "texts.jsonl"
-_JOINED_TEXTS = 10
+_JOINED_TEXTS = 8
 
 
 @dataclass
@@ -110,12 +110,8 @@ def _as_requested(model: Model, chosen: list[Sample]) -> list[Window]:
 
     The classifier's own labels would teach it only what it knows.
     """
-    for s in chosen:
-        sides = {("e0", "e1"): s.request.forward, ("e1", "e0"): s.request.backward}
-        s.document.relations = [Relation(*ends, kind, "synthetic") for ends, kinds in sides.items() for kind in kinds]
-    taught = [
-        replace(s.document, relations=[replace(r, source="rule") for r in s.document.relations or ()]) for s in chosen
-    ]
+    texts = [s.document for s in chosen]
+    taught = [replace(text, relations=[replace(r, source="rule") for r in text.relations or ()]) for text in texts]
     size = model.network.architecture.window - 1
     return [window for block in in_blocks(model.windows(taught), _JOINED_TEXTS) for window in recut(block, size)]
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from dure_core.files import read_json, write_json
 from dure_core.steps import step
 
 Scores = Mapping[str, Mapping[str, float]]
-_SHARD_REQUESTS = 256
+_SHARD_REQUESTS, _ACCOMPANIED_SHARE = 256, 0.7
 
 
 @dataclass(frozen=True)
@@ -28,33 +29,65 @@ class Request:
     forward: Sequence[str] = ()
     """The relations that usually hold from the head to the tail when this one does, itself among them."""
     backward: Sequence[str] = ()
+    companion: "Request | None" = None
+    """A second triple of the same head, so that the text has tails to tell apart. Its own head is not used."""
+
+    @property
+    def parts(self) -> list["Request"]:
+        return [self, self.companion] if self.companion else [self]
 
 
 def draw_requests(
-    labelled: Iterable[Document], dev_scores: Scores | None, count: int, temperature: float, seed: int
+    labelled: Iterable[Document],
+    dev_scores: Scores | None,
+    count: int,
+    temperature: float,
+    seed: int,
+    accompanied: bool = False,
 ) -> list[Request]:
     """Draw relation r in proportion to 1 - recall(r), to be written at `temperature` + precision(r).
 
     Dev shows nothing of a relation that it lacks, so that one counts as unlearnt: recall and precision 0.
-    Without scores, all relations count so.
+    Without scores, all relations count so. If `accompanied`, most requests get a companion.
     """
-    pools, scores = defaultdict[str, list[Request]](list), dev_scores or {}
+    (pools, sharing_heads), rng = _pools(labelled), np.random.default_rng(seed)
+    scores = {kind: (dev_scores or {}).get(kind, {"precision": 0.0, "recall": 0.0}) for kind in pools}
+
+    def drawn(kinds: list[str]) -> Request:
+        weights = np.array([1 - scores[kind]["recall"] for kind in kinds])
+        kind = kinds[rng.choice(len(kinds), p=weights / weights.sum() if weights.any() else None)]
+        return replace(pools[kind][rng.integers(len(pools[kind]))], temperature=temperature + scores[kind]["precision"])
+
+    def with_companion(request: Request) -> Request:
+        others = sorted(sharing_heads[request.relation] - {request.relation})
+        return replace(request, companion=drawn(others)) if others and rng.random() < _ACCOMPANIED_SHARE else request
+
+    requests = [drawn(sorted(pools)) for _ in range(count)]
+    return list(map(with_companion, requests)) if accompanied else requests
+
+
+def _pools(labelled: Iterable[Document]) -> tuple[dict[str, list[Request]], dict[str, set[str]]]:
+    """For each relation its labelled triples, and the relations that have shared a head with it."""
+    pools, sharing_heads = defaultdict[str, list[Request]](list), defaultdict[str, set[str]](set)
     for document in labelled:
-        entities, between = {e.id: e for e in document.entities or ()}, defaultdict[tuple[str, str], set[str]](set)
-        for r in document.gold or ():
+        entities, gold = (
+            {e.id: e for e in document.entities or ()},
+            [r for r in document.gold or () if r.head != r.tail],
+        )
+        between, leaving = defaultdict[tuple[str, str], set[str]](set), defaultdict[str, set[str]](set)
+        for r in gold:
             between[r.head, r.tail].add(r.type)
-        for r in document.gold or ():
-            if r.head != r.tail:
-                head, tail = entities[r.head], entities[r.tail]
-                heat = temperature + scores.get(r.type, {}).get("precision", 0.0)
-                names = document.name_of(head), r.type, document.name_of(tail)
-                both = sorted(between[r.head, r.tail]), sorted(between[r.tail, r.head])
-                pools[r.type].append(Request(*names, heat, head.type, tail.type, *both))
-    kinds, rng = sorted(pools), np.random.default_rng(seed)
-    weights = np.array([1 - scores.get(kind, {}).get("recall", 0.0) for kind in kinds])
-    drawn = rng.choice(kinds, count, p=weights / weights.sum() if weights.any() else None)
-    usual = {k: (_usual([r.forward for r in own]), _usual([r.backward for r in own])) for k, own in pools.items()}
-    return [replace(pools[k][rng.integers(len(pools[k]))], forward=usual[k][0], backward=usual[k][1]) for k in drawn]
+            leaving[r.head].add(r.type)
+        for r in gold:
+            head, tail = entities[r.head], entities[r.tail]
+            names = document.name_of(head), r.type, document.name_of(tail)
+            both = sorted(between[r.head, r.tail]), sorted(between[r.tail, r.head])
+            pools[r.type].append(Request(*names, 0.0, head.type, tail.type, *both))
+            sharing_heads[r.type] |= leaving[r.head]
+    for kind, own in pools.items():
+        forward, backward = _usual([r.forward for r in own]), _usual([r.backward for r in own])
+        pools[kind] = [replace(request, forward=forward, backward=backward) for request in own]
+    return pools, sharing_heads
 
 
 def _usual(lists: Sequence[Sequence[str]]) -> list[str]:
@@ -63,9 +96,17 @@ def _usual(lists: Sequence[Sequence[str]]) -> list[str]:
 
 
 @step(version=2)
-def draw(out: Path, labelled: Path, dev_metrics: Path | None, count: int, temperature: float, seed: int) -> None:
+def draw(
+    out: Path,
+    labelled: Path,
+    dev_metrics: Path | None,
+    count: int,
+    temperature: float,
+    seed: int,
+    accompanied: bool = False,
+) -> None:
     scores = read_json(dev_metrics)["per_relation"] if dev_metrics else None
-    write_requests(out, draw_requests(read_documents(labelled), scores, count, temperature, seed))
+    write_requests(out, draw_requests(read_documents(labelled), scores, count, temperature, seed, accompanied))
 
 
 def write_requests(folder: Path, requests: Iterable[Request]) -> None:
@@ -74,7 +115,10 @@ def write_requests(folder: Path, requests: Iterable[Request]) -> None:
 
 
 def read_requests(shard: Path) -> list[Request]:
-    return [Request(**record) for record in read_json(shard)]
+    def request(record: dict[str, Any]) -> Request:
+        return replace(Request(**record), companion=request(record["companion"]) if record["companion"] else None)
+
+    return list(map(request, read_json(shard)))
 
 
 def request_shards(drawn: Path) -> list[Path]:

@@ -39,6 +39,8 @@ class Round:
     labels: tuple[Path, ...] = ()
     texts: tuple[Path, ...] = ()
     review: Path | None = None
+    trained: Path | None = None
+    """`model` before it was adjusted."""
     teachers: tuple[Teacher, ...] = ()
     labelling: tuple[Path, ...] = ()
     """The steps that led to `labels`."""
@@ -60,7 +62,7 @@ class Round:
         steps = {
             "labelling": self.labelling + self.labels,
             "generation": self.texts,
-            "training": [self.model],
+            "training": {self.model, self.trained or self.model},
             "evaluation": [self.dev.parent],
         }
         return {
@@ -139,7 +141,13 @@ def package(
             shutil.copyfile(chosen.model / name, model / name)
         saved.copy_lexicon(chosen.model, model)
         write_json(model / saved.SETTINGS, settings.flat())
-        card = model_card(report, settings, Schema.load(model / saved.SCHEMA), saved.load_architecture(model).window)
+        card = model_card(
+            report,
+            settings,
+            Schema.load(model / saved.SCHEMA),
+            saved.load_architecture(model).window,
+            saved.load_adjustment(model).rules,
+        )
         (model / CARD).write_text(card, encoding="utf-8", errors="backslashreplace")
     with whole(out / ROUNDS) as folder:
         folder.mkdir()

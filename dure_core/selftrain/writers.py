@@ -4,7 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
-from dure_core.documents.document import Document, Entity, Mention
+from dure_core.documents.document import Document, Entity, Mention, Relation
 from dure_core.documents.schema import Schema
 from dure_core.model import saved
 from dure_core.model.pretrained import pretrained_network, pretrained_vocabularies
@@ -50,17 +50,26 @@ class PlainWriter:
         self.model, self._vocabulary = model, model.prompts.vocabulary
 
     def prompt(self, request: Request) -> Tokens:
-        parts = request.head, self.model.schema.name_of(request.relation), request.tail
-        return self._vocabulary.tokens(f"Generate a sentence about this data: {', '.join(parts)}")
+        triples = (f"{request.head}, {self.model.schema.name_of(r.relation)}, {r.tail}" for r in request.parts)
+        return self._vocabulary.tokens(f"Generate a sentence about this data: {'; '.join(triples)}")
 
     def read(self, request: Request, tokens: Tokens) -> Reading:
+        """The document has the requested labels, as far as its text names their entities."""
         text = self._vocabulary.text(tokens).strip()
-        heads, tails = (self._mentions(name, text) for name in (request.head, request.tail))
-        heads, tails = _outside(heads, tails), _outside(tails, heads)
-        if not (heads and tails):
+        named = [(request.head, request.head_type), *((part.tail, part.tail_type) for part in request.parts)]
+        found = [self._mentions(name, text) for name, _ in named]
+        # "Leeds" within "Leeds University" is no mention of the city.
+        own = [[m for m in ms if not any(_within(m, others) for others in found if others is not ms)] for ms in found]
+        if not (own[0] and own[1]):
             return Document("", text, [], source="synthetic"), None, "it does not name both entities"
-        entities = [Entity("e0", request.head_type, heads), Entity("e1", request.tail_type, tails)]
-        return Document("", text, entities, source="synthetic"), (0, 1), None
+        entities = [Entity(f"e{n}", kind, own[n]) for n, (_, kind) in enumerate(named) if own[n]]
+        relations = [
+            Relation(*ends, kind, "synthetic")
+            for part, tail in zip(request.parts, entities[1:], strict=False)
+            for ends, kinds in ((("e0", tail.id), part.forward), ((tail.id, "e0"), part.backward))
+            for kind in kinds
+        ]
+        return Document("", text, entities, relations, source="synthetic"), (0, 1), None
 
     def _mentions(self, name: str, text: str) -> list[Mention]:
         """As the writer can spell the name, in any case and spacing."""
@@ -72,9 +81,8 @@ class PlainWriter:
 Writer = MarkingWriter | PlainWriter
 
 
-def _outside(mentions: list[Mention], others: list[Mention]) -> list[Mention]:
-    """ "Leeds" within "Leeds University" is no mention of the city."""
-    return [m for m in mentions if not any(other.start <= m.start and m.end <= other.end for other in others)]
+def _within(mention: Mention, others: list[Mention]) -> bool:
+    return any(other.start <= mention.start and mention.end <= other.end for other in others)
 
 
 def writer_of(model: Model) -> Writer:

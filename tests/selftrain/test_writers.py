@@ -42,6 +42,27 @@ def test_both_names_must_stand_in_the_text(writer, head, tail, text, found):
     assert names(document) == found and (ends, bool(fault)) == (((0, 1), False) if found else (None, True))
 
 
+def test_a_companion_shares_the_head_and_is_labelled_only_if_the_text_names_its_tail(writer):
+    labelled = [
+        marked(
+            "[Ann:P] [Rome:L] [Oslo:L] [Bo:P]",
+            ("Ann", "born in", "Rome"),
+            ("Ann", "works in", "Oslo"),
+            ("Bo", "likes", "Ann"),
+        )
+    ]
+    drawn = requests.draw_requests(labelled, None, 40, 1, seed=0, accompanied=True)
+    pairs = {(r.relation, r.companion.relation): r for r in drawn if r.companion}
+    assert pairs.keys() == {("born in", "works in"), ("works in", "born in")}
+    request, vocabulary = pairs["born in", "works in"], writer.model.vocabulary
+    assert vocabulary.text(writer.prompt(request)).endswith("Ann, born in, Rome; Ann, works in, Oslo")
+    both, one = (
+        writer.read(request, vocabulary.tokens(text))[0] for text in ("Ann of Rome is in Oslo.", "Ann of Rome.")
+    )
+    assert named_triples(both) - {("Ann", "works in", "Oslo")} == named_triples(one) == {("Ann", "born in", "Rome")}
+    assert len(both.relations) == 2
+
+
 def test_new_names_are_of_the_same_type_and_kind(trained, folder, tmp_path, monkeypatch):
     monkeypatch.setattr(new_pairs, "_NEIGHBOURS", 2)
     text = "[Leeds University:ORG] [Yale University:ORG] [Epic Records:ORG] [University City:LOC] [Ann:PER] [Bo:PER]"
@@ -60,8 +81,9 @@ def test_a_round_learns_what_was_asked_for_and_the_model_holds_no_generator(trai
     settings = Settings.of("cpu", quick | changes | {"epochs": 1, "pseudo_labels": False, "finder": False})
     _, done = SelfTraining(Runner(trained.store), Recipe(trained.split, settings, None)).rounds()
     chosen = [text for text in read_documents(done.texts_file) if text.meta["role"] == "x+"]
-    asked = [{tuple(text.meta["request"][key] for key in ("head", "relation", "tail"))} for text in chosen]
-    assert len(chosen) >= 10 and list(map(named_triples, chosen)) == asked and not any(text.gold for text in chosen)
+    asked = [tuple(text.meta["request"][key] for key in ("head", "relation", "tail")) for text in chosen]
+    assert len(chosen) >= 10 and [{triple} for triple in asked] == list(map(named_triples, chosen))
+    assert not any(text.gold for text in chosen)
     windows = list(Shards(done.texts))
     assert len(windows) < len(chosen) and len(chosen) - len(windows) <= sum(w.targets.sum() for w in windows)
     assert not Model.load(done.model).network.architecture.generator

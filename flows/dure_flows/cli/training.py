@@ -43,7 +43,7 @@ def demo(options: Namespace) -> None:
 
     console.say("The example corpus is fictional and model-labelled. Its scores say nothing about quality.")
     labelled, dev, unlabelled, new = (_DEMO / f"{name}.jsonl" for name in ("labelled", "dev", "unlabelled", "new"))
-    settings = Settings.of("cpu", {"rounds": 1})
+    settings = Settings.of("cpu", {"rounds": 1, "generator_backbone": None})  # one download is enough
     _run(Sources([labelled], [dev], [unlabelled], [], None), settings, None, "dure-demo", options.out)
     _say_next(options.out, str(new))
     print("\nTriples extracted from documents that the model has not seen:")
@@ -94,6 +94,8 @@ def _run(
         "Long tail",
         "Pseudo labels",
         "Texts accepted",
+        "Dist",
+        "Perplexity",
         "Minutes",
     ]
     console.print_table(header, (_row(summary, report["chosen"]) for summary in report["rounds"]))
@@ -124,6 +126,8 @@ def _row(summary: dict[str, Any], chosen: int) -> list[object]:
         percent(dev["lt_f1"]) if has_tail else "-",
         sum(summary["pseudo_labels"].values()) if summary["pseudo_labels"] else "-",
         f"{texts['accepted']} of {texts['samples']}" if texts else "-",
+        percent(texts["dist"]) if texts else "-",
+        f"{texts['perplexity']:.1f}" if "perplexity" in texts else "-",
         f"{sum(summary['seconds'].values()) / 60:.1f}",
     ]
 
