@@ -72,6 +72,7 @@ def quick(backbone):
         "window": 64,
         "epochs": 30,
         "learning_rate": 0.01,
+        "precision": "fp32",  # twice as fast at this size
         "dropout": 0,
         "joining": 0,
         "finder_weight": 3,
