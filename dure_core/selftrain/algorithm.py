@@ -76,7 +76,7 @@ class SelfTraining:
         settings = self._settings
         (base,) = self._pretrained("Base", [self.base])
         (trained,) = self._run.train("Base training", [base], self._dev)
-        first = last = Round(0, *self._scored(trained), trained=trained)
+        first = last = Round(0, *self._scored(trained), training=(base.start, trained))
         yield first
         labelled = base.labelled
         for number in range(1, settings.rounds.rounds + 1):
@@ -91,7 +91,7 @@ class SelfTraining:
             (trained,) = self._run.train(f"Round {number}: training", [job], self._dev)
             model, dev = self._scored(trained)
             review = self._run.here(review_texts, done.texts, settings.rounds.fluency_model) if done.texts else None
-            yield (last := replace(done, model=model, dev=dev, trained=trained, review=review))
+            yield (last := replace(done, model=model, dev=dev, training=(trained,), review=review))
 
     def test(self, chosen: Round) -> Path | None:
         return self._score(chosen.model, self._test) if self._test.stat().st_size else None
@@ -131,8 +131,11 @@ class SelfTraining:
         return given + self._taught("Teachers' training", names, jobs)
 
     def _taught(self, title: str, names: Sequence[str], jobs: Sequence[Job]) -> list[Teacher]:
-        scored = zip(names, map(self._scored, self._run.train(title, jobs, self._dev)), jobs, strict=True)
-        return [Teacher(name, model, job.lexicon, dev) for name, (model, dev), job in scored]
+        teachers = []
+        for name, job, trained in zip(names, jobs, self._run.train(title, jobs, self._dev), strict=True):
+            model, dev = self._scored(trained)
+            teachers.append(Teacher(name, model, job.lexicon, dev, (trained,)))
+        return teachers
 
     def _with_entities(self, done: Round) -> tuple[Round, list[Path]]:
         """The unlabelled shards that have entities. Raw ones that are to be labelled get them now."""
@@ -154,7 +157,8 @@ class SelfTraining:
         how, window = self._teaching(done.number, weights), load_architecture(last.model).window
         inputs = ((s, window, soft[n :: len(shards)], replace(how, seed=how.seed + n)) for n, s in enumerate(shards))
         labels = run.each(f"{title}: pseudo labels", pseudo_labels.teach_shard, inputs)
-        return replace(done, labels=labels, teachers=tuple(self._teachers), labelling=done.labelling + soft)
+        made = (step for teacher in self._teachers if done.number == 1 for step in teacher.training)
+        return replace(done, labels=labels, teachers=tuple(self._teachers), labelling=(*done.labelling, *made, *soft))
 
     def _relabelled(self, done: Round, base: Job, count: int) -> tuple[Round, Path]:
         """The given labels, joined with those of models that each learnt from the other folds."""
@@ -167,7 +171,8 @@ class SelfTraining:
         soft = run.each(f"{title}: relabelling", pseudo_labels.soft_labels, asked)
         how = self._teaching(done.number, dict.fromkeys(teachers, [1.0] * len(self.schema.index)))
         labelled = run.here(pseudo_labels.pseudo_label, self.base.labelled, soft, how)
-        return replace(done, teachers=(*done.teachers, *teachers), labelling=(*done.labelling, *soft)), labelled
+        spent = *done.labelling, *(step for teacher in teachers for step in teacher.training), *soft
+        return replace(done, teachers=(*done.teachers, *teachers), labelling=spent), labelled
 
     @property
     def _asking(self) -> tuple[Path, float]:

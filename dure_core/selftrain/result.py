@@ -39,8 +39,8 @@ class Round:
     labels: tuple[Path, ...] = ()
     texts: tuple[Path, ...] = ()
     review: Path | None = None
-    trained: Path | None = None
-    """`model` before it was adjusted."""
+    training: tuple[Path, ...] = ()
+    """The steps that led to `model`."""
     teachers: tuple[Teacher, ...] = ()
     labelling: tuple[Path, ...] = ()
     """The steps that led to `labels`."""
@@ -62,7 +62,7 @@ class Round:
         steps = {
             "labelling": self.labelling + self.labels,
             "generation": self.texts,
-            "training": {self.model, self.trained or self.model},
+            "training": {self.model, *self.training},
             "evaluation": [self.dev.parent],
         }
         return {

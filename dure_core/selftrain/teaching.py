@@ -23,6 +23,8 @@ class Teacher:
     lexicon: Path
     dev: Path
     """Its scores."""
+    training: tuple[Path, ...] = ()
+    """The steps that made it, if this run did."""
 
 
 def shares(teachers: Sequence[Teacher], last: Teacher, schema: Schema) -> dict[Teacher, list[float]]:

@@ -86,7 +86,8 @@ def tokenise(out: Path, lexicon: Path, documents: Path, size: int, labelled: boo
             for document, triples in zip(block, reached, strict=True):
                 findings.notice(
                     f"document {document.id!r}",
-                    "triples that cannot be learnt, as they join an entity to itself or span more than a window",
+                    "triples that cannot be learnt, as they join an entity to itself, span more than a window, "
+                    "or are of a relation that the training set lacks",
                     len(triples_of(document, gold=True)) - len(triples),
                 )
             first += len(block)

@@ -99,7 +99,7 @@ def test_teachers_have_seeds_of_their_own_and_their_mean_teaches(trained, rounds
     alone = [rounds(given=((t.name, t.model),), label_softness=2)[1].labels for t in done.teachers]
     totals = [sum(w.targets.sum() for w in Shards(labels)) for labels in (done.labels, *alone)]
     assert totals[0] == pytest.approx(np.mean(totals[1:])) and totals[1] != totals[2]
-    assert rounds.runner.jobs["Round 1: training"][0].start == first.model
+    assert rounds.runner.jobs["Round 1: training"][0].start == first.training[-1]
 
 
 def test_a_teacher_of_another_schema_teaches_what_it_knows(trained, rounds, tmp_path):
