@@ -13,10 +13,21 @@ from dure_core.errors import DureError
 from dure_core.settings import Settings, listed
 
 
+class _Loader(yaml.SafeLoader):
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        """PyYAML would keep only the last value of a repeated key."""
+        node, seen = super().compose_mapping_node(anchor), set()
+        for key, _ in node.value:
+            if repr(key.value) in seen:
+                raise ValueError(f"line {key.start_mark.line + 1}: the key {key.value!r} is given twice")
+            seen.add(repr(key.value))
+        return node
+
+
 def read_config(path: Path) -> dict[str, Any]:
     try:
         data = path.read_bytes()
-        content = tomllib.loads(data.decode("utf-8-sig")) if path.suffix == ".toml" else yaml.safe_load(data)
+        content = tomllib.loads(data.decode("utf-8-sig")) if path.suffix == ".toml" else yaml.load(data, _Loader)
     except (ValueError, yaml.YAMLError) as error:
         raise DureError(f"{path}: {error}") from None
     if not isinstance(content, dict | None):

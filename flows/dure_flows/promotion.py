@@ -6,8 +6,9 @@ from pathlib import Path
 from dure_core.documents.schema import Schema
 from dure_core.errors import DureError
 from dure_core.model.saved import SCHEMA
-from dure_core.selftrain.comparison import Candidate, Incomparable, compare
+from dure_core.selftrain.comparison import Incomparable, compare
 from dure_flows.adapters import console, storage
+from dure_flows.adapters.models import candidate
 from dure_flows.adapters.tracking import registry, stages
 from dure_flows.adapters.tracking.stages import PRODUCTION, Change, History, holder
 
@@ -16,10 +17,6 @@ _NOTE_CHARACTERS = 800  # MLflow keeps 6,000 characters of a parameter, and JSON
 
 class Refused(DureError):
     """The evidence is against a promotion."""
-
-
-def candidate(version: registry.Version) -> Candidate:
-    return Candidate(str(version), version.model(), version.run_folder(), version.created)
 
 
 def check_relations(version: registry.Version, relations: Collection[str]) -> list[str]:

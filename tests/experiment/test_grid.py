@@ -41,6 +41,7 @@ def test_cells_are_each_variant_at_each_point(grid, tmp_path):
     [
         ("", "`labelled` must name"),
         ("labeled: a", "Did you mean 'labelled'"),
+        ("labelled: a\nvariants:\n  a: {}\n  a: {rounds: 0}", "line 4: the key 'a' is given twice"),
         ("labelled: a\nepochs: 3", "under `settings`"),
         ("labelled: a\nvariants: [a, b]", "variants holds `key: value`"),
         ("labelled: a\nvariants: {late: {epocs: 1}}", "late: There is no setting 'epocs'"),

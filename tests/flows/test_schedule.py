@@ -63,6 +63,7 @@ def weeks(tmp_path_factory, quick):
     first = finish(folder, "schedule", "schedule.yaml", "--once")[1]
     write_documents([*visits(30, 3), *easy(7, 4, labelled=False)], inbox / "week-2.jsonl")
     write_lines(inbox / "week-2-withdrawn.jsonl", {"id": "2-0", "withdrawn": True})
+    write_json(folder / "schedule.yaml", config | {"teacher": "models:/dure@production"})
     second = finish(folder, "schedule", "schedule.yaml", "--once")[1]
     client = mlflow.MlflowClient(f"sqlite:///{folder}/home/mlflow/mlflow.db")
     return SimpleNamespace(**locals())
@@ -77,6 +78,7 @@ def test_ticks_during_a_run_are_dropped_and_a_killed_run_is_finished(weeks):
 
 def test_the_second_week_extends_the_production_model(weeks, dure, monkeypatch):
     assert "Training from models:/dure/1 on 90 labelled, 7 new and 5 replayed documents." in weeks.second
+    assert "Round 1: teacher models:/dure/1: dev F1" in weeks.second
     monkeypatch.setenv("DURE_HOME", str(weeks.folder / "home"))
     newest = json.loads(dure("models", "list", "--json").out)[-1]
     assert newest["stages"] == ["production", "staging"] and newest["parent"] == "models:/dure/1"

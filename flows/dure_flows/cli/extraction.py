@@ -28,9 +28,9 @@ from dure_core.store import Store
 from dure_flows.adapters import console, storage
 from dure_flows.adapters.devices import on_ray
 from dure_flows.adapters.home import home
+from dure_flows.adapters.models import model_folder
 from dure_flows.adapters.processes import collect_rarely
 from dure_flows.cli.corpora import inputs_apart_from, naming
-from dure_flows.cli.models import model_folder
 
 # A shorter job is not worth the seconds that shards and workers take to start.
 _ALONE = {"cpu": 2048, "cuda": 16_384}

@@ -132,7 +132,7 @@ def _parser() -> argparse.ArgumentParser:
 
     output(command("convert", "corpora", "write a corpus in another format"), required=True)
 
-    sub = command("generate", "models", "write texts that express a triple")
+    sub = command("generate", "generation", "write texts that express a triple")
     model(sub)
     sub.add_argument("--triple", nargs=3, metavar=("HEAD", "RELATION", "TAIL"), required=True)
     sub.add_argument("--samples", default="8", help="default: 8")

@@ -42,7 +42,7 @@ def list_(options: Namespace) -> None:
 
 def compare(options: Namespace) -> None:
     from dure_core.selftrain import comparison
-    from dure_flows.cli.models import find_model
+    from dure_flows.adapters.models import find_model
 
     a, b = (find_model(_in_full(model, options.name)) for model in (options.a, options.b))
     protected = list(options.protect)

@@ -20,9 +20,9 @@ from dure_core.selftrain.result import claim
 from dure_core.settings import Settings
 from dure_flows.adapters import console, storage
 from dure_flows.adapters.devices import has_gpus
+from dure_flows.adapters.models import find_model
 from dure_flows.cli.corpora import percent, print_scores
 from dure_flows.cli.extraction import print_triples
-from dure_flows.cli.models import find_model
 from dure_flows.flows.server import orchestration
 
 _DEMO = Path(dure_flows.__file__).parent / "demo_corpus"

@@ -12,6 +12,7 @@ from dure_flows import promotion, pruning
 from dure_flows.adapters import console, storage
 from dure_flows.adapters.devices import has_gpus
 from dure_flows.adapters.home import home
+from dure_flows.adapters.models import candidate, find_model
 from dure_flows.adapters.tracking import registry, stages
 from dure_flows.adapters.tracking.stages import PRODUCTION, STAGING
 from dure_flows.flows import self_training
@@ -56,6 +57,7 @@ def train(config: Config, corpus: Corpus, plan: Plan) -> int:
     )
     if chosen.copies:
         console.notice(f"documents that repeat another under a new id, counted once: {chosen.copies}")
+    teachers = list(map(find_model, config.teacher))
     with tempfile.TemporaryDirectory(dir=home("scratch")) as scratch:
         folder, unlabelled = Path(scratch), [*chosen.new, *chosen.replayed]
         sources = Sources(
@@ -64,13 +66,21 @@ def train(config: Config, corpus: Corpus, plan: Plan) -> int:
             [corpus.export(unlabelled, folder / "unlabelled.jsonl")] if unlabelled else [],
             storage.corpus(config.test),
             next(map(storage.local, config.schema_files), None),
-            seen_files(parent.run_folder()) if parent else (),
+            seen_files(*(model.run for model in [*teachers, *([candidate(parent)] if parent else [])])),
         )
         corpus.copy_reports(range(plan.after + 1, plan.through + 1), checks := folder / "checks")
         lineage = {"parent": str(parent or "none"), _LEARNT: f"{corpus.ledger.identity}/{plan.through}"}
         settings, start = config.training(has_gpus), parent.model() if parent else None
         order = self_training.Order(
-            sources, settings, config.frequent or None, config.name, folder / "out", start, lineage, checks
+            sources,
+            settings,
+            config.frequent or None,
+            config.name,
+            folder / "out",
+            start,
+            lineage,
+            checks,
+            {t.label: t.model for t in teachers},
         )
         return int(self_training.run(order)["version"])
 

@@ -51,6 +51,7 @@ class Config(Timing):
     test: Names = []
     schema_file: str | None = Field(None, alias="schema")
     frequent: Names = []
+    teacher: Names = []
     preset: str | None = None
     settings: Annotated[dict[str, Any], BeforeValidator(lambda value: value or {})] = {}
     replay: int = Field(2000, ge=0)
@@ -79,6 +80,7 @@ class Config(Timing):
         found: dict[str, Any] = {
             k: list(map(resolved, getattr(config, k))) for k in ("inbox", "labelled", "dev", "test")
         }
+        found["teacher"] = [given if given.startswith("models:/") else resolved(given) for given in config.teacher]
         found["schema_file"] = config.schema_file and resolved(config.schema_file)
         found["settings"] = with_backbones(base, config.settings)
         if config.extract:

@@ -1,9 +1,8 @@
-"""Finding a saved model, and the generate command."""
+"""The generate command."""
 
 import tempfile
 from argparse import Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from dure_core.errors import DureError
 from dure_core.files import read_json
@@ -14,32 +13,8 @@ from dure_core.selftrain.requests import Request
 from dure_core.selftrain.writers import pretrained_writer, writer_of
 from dure_core.settings import Settings
 from dure_core.store import Store
-from dure_flows.adapters import console, storage
-
-if TYPE_CHECKING:
-    from dure_core.selftrain.comparison import Candidate
-
-
-def model_folder(model: str) -> Path:
-    if model.startswith("models:/"):
-        from dure_flows.adapters.tracking import registry
-
-        return registry.find(model).model()
-    return storage.local(model)
-
-
-def find_model(model: str) -> "Candidate":
-    """A model with what its training left beside it."""
-    from dure_core.selftrain.comparison import Candidate
-
-    if model.startswith("models:/"):
-        from dure_flows.adapters.tracking import registry
-        from dure_flows.promotion import candidate
-
-        return candidate(registry.find(model))
-    folder, run = storage.model_and_run(model)
-    load_architecture(folder)  # says so if it is no model
-    return Candidate(model, folder, run, folder.stat().st_mtime)
+from dure_flows.adapters import console
+from dure_flows.adapters.models import model_folder
 
 
 def _pretrained(backbone: str, model: Path, device: str | None) -> Model:
