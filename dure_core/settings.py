@@ -134,7 +134,10 @@ PRESETS: dict[str, dict[str, object]] = {
     "best": {
         "teachers": ",".join(["google/flan-t5-large"] * 3),
         "rounds": 1,
-        "round_epochs": 3,
+        "round_epochs": 2.5,
+        "labelled_share": 0.2,
+        "round_masking": 0.1,
+        "label_softness": 1,
     },
     "paper": {
         "finder": False,
