@@ -6,8 +6,8 @@ import unicodedata
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from dure_core.documents.names import is_vague
 from dure_core.documents.sentences import Span, find_sentences
@@ -86,6 +86,10 @@ class Document:
         gold = [relation for relation in self.relations or () if relation.source in GOLD_SOURCES]
         labelled_with_none = self.relations == [] and self.source in GOLD_SOURCES
         return gold if gold or labelled_with_none else None
+
+    def trusted(self) -> Self:
+        """A copy to train on, whose relations all count as gold, whatever made them."""
+        return replace(self, relations=[replace(r, source="rule") for r in self.relations or ()], source="rule")
 
     def sentence_spans(self) -> list[Span]:
         return sorted(self.sentences) if self.sentences else find_sentences(self.text)

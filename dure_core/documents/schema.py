@@ -52,6 +52,11 @@ class Schema:
     def index(self) -> dict[str, int]:
         return {relation.id: n for n, relation in enumerate(self.relations)}
 
+    @cached_property
+    def mirrors(self) -> list[tuple[int, int]]:
+        """The index of each relation that has a mirror image, and of that image."""
+        return [(n, self.index[r.mirror]) for n, r in enumerate(self.relations) if r.mirror]
+
     def name_of(self, relation: str) -> str:
         return self.relations[self.index[relation]].name if relation in self.index else relation
 

@@ -101,7 +101,6 @@ def score(
 
 def _final_margins(model: Model, over: Tensor, batch: Batch, windows: Sequence[Window], constrained: bool) -> Tensor:
     schema, adjustment = model.schema, model.adjustment
-    mirrors = [(n, schema.index[r.mirror]) for n, r in enumerate(schema.relations) if r.mirror]
     forbidden = None
     if constrained and model.allowed is not None:
         types = torch.from_numpy(padded([w.types for w in windows], -1)).to(model.device)
@@ -109,8 +108,8 @@ def _final_margins(model: Model, over: Tensor, batch: Batch, windows: Sequence[W
 
     def consistent(over: Tensor) -> Tensor:
         over = over if forbidden is None else over.masked_fill(forbidden, -torch.inf)
-        if mirrors:
-            own, other = torch.tensor(mirrors, device=model.device).T
+        if schema.mirrors:
+            own, other = torch.tensor(schema.mirrors, device=model.device).T
             over[:, own] = (over[:, own] + over[:, other][_reversed(batch)]) / 2
         return over
 

@@ -130,16 +130,12 @@ class _Sorter:
     def distant(self) -> Iterator[Document]:
         """Whatever made their relations, they are learnt from and never scored against."""
 
-        def as_labelled(document: Document) -> Document:
-            relations = [replace(relation, source="rule") for relation in document.relations or ()]
-            return replace(document, relations=relations, source="rule")
-
         def documents() -> Iterator[Document]:
             for document in self._sources.read(self._sources.distant):
                 if document.relations is None:
                     self.findings.notice(document.place, "distant documents without labels, left out")
                 else:
-                    yield as_labelled(document)
+                    yield document.trusted()
 
         return self._admit("distant", documents())
 

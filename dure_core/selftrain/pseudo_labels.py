@@ -18,7 +18,7 @@ from dure_core.evaluation.calibration import sigmoid
 from dure_core.files import write_json
 from dure_core.model.finding import with_entities
 from dure_core.model.saved import SCHEMA, Model, load_architecture
-from dure_core.model.scoring import score
+from dure_core.model.scoring import Candidates, score
 from dure_core.model.vocabulary import Ints
 from dure_core.model.windows import Floats, Window, with_triples
 from dure_core.selftrain.resident import resident_model
@@ -37,10 +37,8 @@ class Labels:
     targets: Floats
 
     @classmethod
-    def of(cls, model: Model, windows: Sequence[Window], softness: float, constrained: bool = True) -> Self:
+    def of(cls, found: Candidates, threshold: float, softness: float) -> Self:
         """A label is sigmoid((margin - threshold) / softness), which is hard when softness is 0."""
-        threshold = model.calibration.threshold
-        found = score(model, windows, threshold - _FAINTEST * softness, constrained=constrained).by_document(windows)
         targets = sigmoid((found.margins - threshold) / softness) if softness else np.ones_like(found.margins)
         return cls(np.stack([found.groups, found.heads, found.tails, found.relations], 1), targets.astype(np.float32))
 
@@ -62,6 +60,12 @@ class Labels:
             with_triples(window, self.triples[first:after, 1:], self.targets[first:after])
             for window, (first, after) in zip(windows, bounds, strict=True)
         ]
+
+
+def worth_labelling(model: Model, windows: Sequence[Window], softness: float, constrained: bool = True) -> Candidates:
+    """By document."""
+    floor = model.calibration.threshold - _FAINTEST * softness
+    return score(model, windows, floor, constrained=constrained).by_document(windows)
 
 
 @step(version=1)
@@ -89,7 +93,8 @@ def soft_labels(
     """Relations are numbered as in the student's `schema`, and those that it lacks are left out."""
     index = Schema.load(schema).index
     with resident_model(model, device) as teacher:
-        labels = Labels.of(teacher, list(Shards([windows])), softness)
+        found = worth_labelling(teacher, list(Shards([windows])), softness)
+    labels = Labels.of(found, teacher.calibration.threshold, softness)
     numbers = np.array([index.get(relation, -1) for relation in teacher.schema.index], np.int32)
     labels.triples[:, 3] = numbers[labels.triples[:, 3]]
     known = labels.triples[:, 3] >= 0

@@ -16,7 +16,7 @@ from dure_core.model.saved import Model
 from dure_core.model.scoring import score, to_relations
 from dure_core.model.vocabulary import END
 from dure_core.model.windows import Window, recut
-from dure_core.selftrain.pseudo_labels import Labels
+from dure_core.selftrain.pseudo_labels import Labels, worth_labelling
 from dure_core.selftrain.requests import Request, read_requests
 from dure_core.selftrain.resident import resident_model, resident_writer
 from dure_core.selftrain.writers import PlainWriter, Writer, writer_of
@@ -54,7 +54,7 @@ def write_samples(
     ]
     for block in in_blocks((s for group in groups for s in group if s.ends), 256):
         _judge(judge, block)
-    return [sorted(group, key=lambda s: (s.fault is not None, -s.margin)) for group in groups]
+    return [sorted(group, key=lambda s: -s.margin) for group in groups]
 
 
 def _read(writer: Writer, request: Request, prompt: Tokens, text: Tokens) -> Sample:
@@ -110,8 +110,7 @@ def _as_requested(model: Model, chosen: list[Sample]) -> list[Window]:
 
     The classifier's own labels would teach it only what it knows.
     """
-    texts = [s.document for s in chosen]
-    taught = [replace(text, relations=[replace(r, source="rule") for r in text.relations or ()]) for text in texts]
+    taught = [s.document.trusted() for s in chosen]
     size = model.network.architecture.window - 1
     return [window for block in in_blocks(model.windows(taught), _JOINED_TEXTS) for window in recut(block, size)]
 
@@ -120,8 +119,8 @@ def _as_judged(model: Model, chosen: list[tuple[Sample, Sample | None]], softnes
     """Label each x+, in its windows and in its document, and attach its x-."""
     # The types of the entities that a prompt does not name are unknown, so type constraints cannot apply.
     windows = model.windows([best.document for best, _ in chosen])
-    triples = score(model, windows, model.calibration.threshold, constrained=False).by_document(windows)
-    windows = Labels.of(model, windows, softness, constrained=False).taught(windows)
+    found, threshold = worth_labelling(model, windows, softness, constrained=False), model.calibration.threshold
+    windows, triples = Labels.of(found, threshold, softness).taught(windows), found[found.margins > threshold]
     first_windows = {window.document: window for window in reversed(windows)}
     for number, ((best, worst), own) in enumerate(zip(chosen, triples.split(len(chosen)), strict=True)):
         best.document.relations = to_relations(model.schema, model.calibration, best.document, own, "synthetic")

@@ -53,16 +53,23 @@ def draw_requests(
     (pools, sharing_heads), rng = _pools(labelled), np.random.default_rng(seed)
     scores = {kind: (dev_scores or {}).get(kind, {"precision": 0.0, "recall": 0.0}) for kind in pools}
 
-    def drawn(kinds: list[str]) -> Request:
+    def lottery(kinds: list[str]) -> tuple[list[str], np.ndarray | None]:
         weights = np.array([1 - scores[kind]["recall"] for kind in kinds])
-        kind = kinds[rng.choice(len(kinds), p=weights / weights.sum() if weights.any() else None)]
+        return kinds, weights / weights.sum() if weights.any() else None
+
+    every, beside = lottery(sorted(pools)), {k: lottery(sorted(own - {k})) for k, own in sharing_heads.items()}
+
+    def drawn(kinds: list[str], chances: np.ndarray | None) -> Request:
+        kind = kinds[rng.choice(len(kinds), p=chances)]
         return replace(pools[kind][rng.integers(len(pools[kind]))], temperature=temperature + scores[kind]["precision"])
 
     def with_companion(request: Request) -> Request:
-        others = sorted(sharing_heads[request.relation] - {request.relation})
-        return replace(request, companion=drawn(others)) if others and rng.random() < _ACCOMPANIED_SHARE else request
+        others, chances = beside[request.relation]
+        if others and rng.random() < _ACCOMPANIED_SHARE:
+            return replace(request, companion=drawn(others, chances))
+        return request
 
-    requests = [drawn(sorted(pools)) for _ in range(count)]
+    requests = [drawn(*every) for _ in range(count)]
     return list(map(with_companion, requests)) if accompanied else requests
 
 
