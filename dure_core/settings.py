@@ -101,6 +101,7 @@ class RoundSettings:
     folds: int | None = _within(None, 2, 100)
     fresh_students: bool = False
     teachers: str | None = None
+    fallback_teacher: str | None = None
     teacher_learning_rate: float = _within(2e-4, 0)
     writer: Literal["pretrained", "latest", "base"] = "pretrained"
     triples: int | None = _within(None, 0)
@@ -120,6 +121,7 @@ class SamplingSettings:
     max_tokens: int = _within(64, 4, 4096)
 
 
+_STUDENT = {"rounds": 1, "labelled_share": 0.2, "round_masking": 0.1, "label_softness": 1}
 PRESETS: dict[str, dict[str, object]] = {
     "base": {},
     "cpu": {
@@ -129,15 +131,14 @@ PRESETS: dict[str, dict[str, object]] = {
         "batch_size": 4,
         "learning_rate": 5e-4,
         "attention_dropout": 0,
-        "rounds": 1,
+        "fallback_teacher": "google/flan-t5-base",
+        "teacher_learning_rate": 3e-4,
+        **_STUDENT,
     },
     "best": {
         "teachers": ",".join(["google/flan-t5-large"] * 3),
-        "rounds": 1,
         "round_epochs": 2.5,
-        "labelled_share": 0.2,
-        "round_masking": 0.1,
-        "label_softness": 1,
+        **_STUDENT,
     },
     "paper": {
         "finder": False,
@@ -191,6 +192,8 @@ class Settings:
             changes.setdefault("encoder_learning_rate", changes["learning_rate"])
         if changes.keys() & {"backbone", "writer"}:
             changes.setdefault("generator_backbone", None)
+        if changes.keys() & {"backbone", "teachers"}:
+            changes.setdefault("fallback_teacher", None)
         for key, value in (PRESETS[preset] | changes).items():
             if key not in known:
                 raise DureError(f"There is no setting {key!r}.{nearest(str(key), known)}")
@@ -210,13 +213,15 @@ class Settings:
         model = replace(self.model, generator_backbone=None)
         return replace(self, model=model, training=replace(self.training, generator=False))
 
-    def of_teachers(self) -> list[Self]:
-        """Each teacher is a classifier alone, with a seed of its own."""
+    def of_teachers(self, fallback: bool = False) -> list[Self]:
+        """Each teacher is a classifier alone. Each further model of one backbone takes the next seed."""
+        names = listed(self.rounds.teachers or (fallback and self.rounds.fallback_teacher))
+        seeds = [self.training.seed + [self.model.backbone, *names[:n]].count(name) for n, name in enumerate(names)]
         model = replace(self.model, generator_backbone=None, finder=False)
         training = replace(self.training, generator=False, learning_rate=self.rounds.teacher_learning_rate)
         return [
-            replace(self, model=replace(model, backbone=name), training=replace(training, seed=training.seed + number))
-            for number, name in enumerate(listed(self.rounds.teachers), 1)
+            replace(self, model=replace(model, backbone=name), training=replace(training, seed=seed))
+            for name, seed in zip(names, seeds, strict=True)
         ]
 
     def flat(self) -> dict[str, Any]:
