@@ -21,6 +21,17 @@ NO_FINDER = 'it has no "entities", and this model was trained with finder=false,
 _BLOCK_DOCUMENTS = {"cpu": 256, "cuda": 2048}
 
 
+class Extracted(list[Document]):
+    """A list that shows itself in a notebook."""
+
+    schema: Schema | None = None
+
+    def _repr_html_(self) -> str:
+        from dure_core.pages.documents import in_notebook
+
+        return in_notebook(self, self.schema)
+
+
 class Extractor:
     def __init__(self, model: Model, min_score: float | None = None, min_precision: float | None = None) -> None:
         self._model, self._wishes = model, (min_score, min_precision)
@@ -54,7 +65,9 @@ class Extractor:
 
     def extract(self, documents: Iterable[Input] | str) -> list[Document]:
         """A copy of each document or text, in order, with the model's relations, and its entities if none are given."""
-        return list(self.stream(documents))
+        found = Extracted(self.stream(documents))
+        found.schema = self.schema
+        return found
 
     def stream(
         self, documents: Iterable[Input] | str, refuse: Refuse = raising, notices: Findings | None = None
@@ -106,7 +119,7 @@ def checked_input(given: Input, number: int, findings: Findings) -> Document | N
     """The document without its relations, which extraction ignores. Its faults go to `findings`."""
     record = Record(f"input {number}", {"text": given} if isinstance(given, str) else given, str(number))
     document = given if isinstance(given, Document) else parse_record(record, findings, labels=False)
-    if document := document and replace(document, relations=None):
+    if document := document and replace(document, relations=None, reviews=None):
         document.check(findings)
     return document
 

@@ -56,6 +56,19 @@ class Relation:
     source: str = "human"
     score: float | None = None
     evidence: list[Span] | None = None
+    found_by: str | None = None
+    """What proposed it, if it came by a review."""
+
+
+@dataclass(slots=True)
+class Review:
+    """What reviewers decided about a triple or, without `type`, about two entities being one."""
+
+    head: str
+    tail: str
+    type: str | None
+    accepted: bool
+    reviewers: list[str]
 
 
 @dataclass(slots=True)
@@ -69,6 +82,7 @@ class Document:
     source: str = "human"
     """Who labelled it. It tells a model's "no relations" from a person's."""
     origin: str = field(default="", compare=False, repr=False)
+    reviews: list[Review] | None = None
 
     @property
     def place(self) -> str:
@@ -111,6 +125,11 @@ class Document:
     def content_hash(self) -> bytes:
         """The same for two copies of a text, whatever their ids, labels, case and spacing."""
         return hashlib.blake2b(squeeze(self.text).encode(), digest_size=12).digest()
+
+    def _repr_html_(self) -> str:
+        from dure_core.pages.documents import in_notebook
+
+        return in_notebook([self], None)
 
     def check(self, findings: Findings) -> bool:
         """Whether it is sound. Its faults go to `findings`."""

@@ -1,6 +1,9 @@
 """Sentence spans for documents that bring none."""
 
 import re
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 Span = tuple[int, int]
 
@@ -22,3 +25,14 @@ def find_sentences(text: str) -> list[Span]:
     ]
     pieces = (_CONTENT.search(text, a, b) for a, b in zip([0, *ends], [*ends, len(text)], strict=True))
     return [piece.span() for piece in pieces if piece]
+
+
+def mentioning(sentences: Sequence[Span], heads: Iterable[int], tails: Iterable[int]) -> list[Span]:
+    """The sentence, or else the two nearest sentences, with one of each of these offsets."""
+
+    def number(offset: int) -> int:
+        return max(0, bisect_right(sentences, offset, key=lambda span: span[0]) - 1)
+
+    marks = sorted({(number(offset), side) for side, offsets in enumerate((heads, tails)) for offset in offsets})
+    _, *nearest = min((b - a, a, b) for (a, one), (b, other) in pairwise(marks) if one != other)
+    return [sentences[n] for n in sorted(set(nearest))] if sentences else []

@@ -87,7 +87,7 @@ def _parse(content: Any, name: str, shape: str | None, notice: Notice, labels: b
             return agree([_parse(copy, name, shape, notice, labels) for copy in content[ANNOTATORS]], notice)
         shape = shape or shape_of(content)
         if not labels:
-            ignored = ("labels",) if shape == "docred" else ("relations", "relation")
+            ignored = ("labels",) if shape == "docred" else ("relations", "relation", "reviews")
             content = {key: value for key, value in content.items() if key not in ignored}
         if shape in _TOOLS:
             found = _TOOLS[shape][1](content, name)

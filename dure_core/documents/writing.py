@@ -10,14 +10,15 @@ from pathlib import Path
 from dure_core.documents.corpus import document_blocks, read_documents
 from dure_core.documents.document import Document
 from dure_core.documents.formats import docred, jsonl, label_studio, parquet, triples
+from dure_core.documents.schema import Schema
 from dure_core.errors import DureError, Findings
 from dure_core.files import create_text, json_line, whole
 from dure_core.graph import neo4j, rdf
 from dure_core.graph.merging import merged
 from dure_core.graph.nodes import Naming
 
-OUTPUT_FORMATS = ("jsonl", "csv", "parquet", "docred", "leaderboard", "label-studio", "neo4j", "rdf")
-_BY_SUFFIX = {".csv": "csv", ".parquet": "parquet", ".ttl": "rdf", ".nt": "rdf"}
+OUTPUT_FORMATS = ("jsonl", "csv", "parquet", "docred", "leaderboard", "label-studio", "neo4j", "rdf", "html")
+_BY_SUFFIX = {".csv": "csv", ".parquet": "parquet", ".ttl": "rdf", ".nt": "rdf", ".html": "html"}
 
 
 def output_format(path: Path, format: str | None) -> str:
@@ -34,10 +35,16 @@ def output_format(path: Path, format: str | None) -> str:
 
 
 def write_documents(
-    documents: Iterable[Document], path: str | PathLike[str], format: str | None = None, naming: Naming | None = None
+    documents: Iterable[Document],
+    path: str | PathLike[str],
+    format: str | None = None,
+    naming: Naming | None = None,
+    schema: Schema | None = None,
 ) -> None:
-    """Write one of `OUTPUT_FORMATS`. `naming` gives a graph's nodes their ids."""
+    """Write one of `OUTPUT_FORMATS`. `naming` gives a graph's nodes their ids. `schema` names a page's relations."""
     findings, format = Findings(), output_format(Path(path), format)
+    if format in ("docred", "label-studio"):
+        documents = _noting_reviews(documents, findings)
     records = {
         "jsonl": map(jsonl.to_record, documents),
         "docred": (docred.to_record(d, partial(findings.notice, d.place)) for d in documents),
@@ -54,6 +61,11 @@ def write_documents(
         elif format == "rdf":
             with merged(documents, naming or Naming()) as graph, text() as stream:
                 rdf.write(graph, stream)
+        elif format == "html":
+            from dure_core.pages.documents import as_page
+
+            with text() as stream:
+                stream.write(as_page(documents, schema))
         elif format == "csv":
             with text() as stream:
                 triples.write(documents, stream)
@@ -66,10 +78,24 @@ def write_documents(
     findings.log()
 
 
-def join_shards(files: Sequence[Path], path: Path, format: str | None = None, naming: Naming | None = None) -> None:
+def _noting_reviews(documents: Iterable[Document], findings: Findings) -> Iterator[Document]:
+    for document in documents:
+        findings.notice(
+            document.place, "records of reviews, which this format cannot hold", len(document.reviews or ())
+        )
+        yield document
+
+
+def join_shards(
+    files: Sequence[Path],
+    path: Path,
+    format: str | None = None,
+    naming: Naming | None = None,
+    schema: Schema | None = None,
+) -> None:
     """Write what DuRE's own JSON Lines files hold as one output. If that is JSON Lines too, they are not parsed."""
     if output_format(path, format) != "jsonl":
-        write_documents(chain.from_iterable(map(read_documents, files)), path, format, naming)
+        write_documents(chain.from_iterable(map(read_documents, files)), path, format, naming, schema)
         return
     with whole(path.resolve()) as scratch, create_text(scratch, path.suffix == ".gz") as stream:
         for file in files:

@@ -1,7 +1,7 @@
 """The rules that labels follow, and those among them that mend a model's predictions."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Literal
 
 from dure_core.model.adjustment import Rule
@@ -24,19 +24,29 @@ def _premises(facts: Collection[Fact]) -> Iterator[tuple[Premise, tuple[int, int
         yield from ((("chain", relation, then), (text, head, end)) for end, then in onward[text, tail] if end != head)
 
 
-def mined(labels: Collection[Fact]) -> dict[Premise, list[str]]:
-    """The relations that each premise often comes with."""
+def mined(labels: Collection[Fact]) -> dict[Rule, tuple[int, int]]:
+    """The rules that often hold, each with the number of cases in which it does, and of all cases."""
     between, cases, support = defaultdict(list), Counter[Premise](), Counter[tuple[Premise, str]]()
     for text, head, tail, relation in labels:
         between[text, head, tail].append(relation)
     for premise, pair in set(_premises(labels)):
         cases[premise] += 1
         support.update((premise, implied) for implied in between.get(pair, ()) if premise != ("same", implied, None))
-    rules = defaultdict(list)
-    for (premise, implied), count in support.items():
-        if count >= max(_LEAST_SUPPORT, _LEAST_CONFIDENCE * cases[premise]):
-            rules[premise].append(implied)
-    return dict(rules)
+    return {
+        Rule(*premise, implied): (count, cases[premise])
+        for (premise, implied), count in support.items()
+        if count >= max(_LEAST_SUPPORT, _LEAST_CONFIDENCE * cases[premise])
+    }
+
+
+def applier(rules: Iterable[Rule]) -> Callable[[Collection[Fact]], Iterator[tuple[Rule, Fact]]]:
+    """From facts to what each rule makes of them."""
+    by_premise = defaultdict[Premise, list[Rule]](list)
+    for rule in rules:
+        by_premise[rule.kind, rule.given, rule.onward].append(rule)
+    return lambda facts: (
+        (rule, (*pair, rule.implied)) for premise, pair in _premises(facts) for rule in by_premise.get(premise, ())
+    )
 
 
 def gainful(gold: set[Fact], predicted: set[Fact]) -> dict[Rule, float]:
@@ -44,10 +54,9 @@ def gainful(gold: set[Fact], predicted: set[Fact]) -> dict[Rule, float]:
 
     Triples raise F1 if their precision is above half of it.
     """
-    rules, added = mined(gold), defaultdict[Rule, set[Fact]](set)
-    for premise, pair in _premises(predicted):
-        for implied in rules.get(premise, ()):
-            added[Rule(*premise, implied)].add((*pair, implied))
+    added = defaultdict[Rule, set[Fact]](set)
+    for rule, fact in applier(mined(gold))(predicted):
+        added[rule].add(fact)
     needed = len(gold & predicted) / max(1, len(gold) + len(predicted)) + _SPARE_PRECISION
     chosen, taken = dict[Rule, float](), predicted
     while True:

@@ -15,8 +15,9 @@ from dure_core.evaluation.rule_mining import Fact, gainful
 from dure_core.model.adjustment import Adjustment, Rule
 from dure_core.model.finding import with_entities
 from dure_core.model.saved import Model
-from dure_core.model.scoring import score
+from dure_core.model.scoring import Candidates, score
 from dure_core.model.vocabulary import Ints
+from dure_core.model.windows import Window
 
 # A threshold that passes more than this many times the gold triples cannot reach an F1 of 0.1.
 _CANDIDATES_A_TRIPLE = 20
@@ -51,7 +52,7 @@ def _rules(model: Model, dev: Path) -> list[Rule]:
 
     for block in document_blocks(read_documents(dev), 256):
         windows = model.windows(block, lambda document, cause: None)
-        found = score(model, windows, calibration.threshold, _CANDIDATES_A_TRIPLE * _triple_count(block))
+        found = score(model, windows, calibration.threshold, _worth_judging(block))
         predicted.update(facts(first + found.groups, found.heads, found.tails, found.relations))
         for number, w in enumerate(windows, first):
             gold.update(facts(np.full_like(w.heads, number), w.heads, w.tails, w.relations))
@@ -78,23 +79,26 @@ def _of_raw_text(model: Model, dev: Path) -> Calibration:
     return _judged(model, dev, True).calibration() if model.finds_entities else Calibration()
 
 
-def _triple_count(block: Sequence[Document]) -> int:
-    """At least one a document."""
-    return max(len(block), sum(len(metrics.triples_of(document, gold=True)) for document in block))
+def _worth_judging(block: Sequence[Document]) -> int:
+    """How many candidates. Each document counts as having a triple."""
+    return _CANDIDATES_A_TRIPLE * max(len(block), sum(len(metrics.triples_of(d, gold=True)) for d in block))
+
+
+def likeliest(model: Model, gold: Sequence[Document], windows: Sequence[Window]) -> list[Candidates]:
+    """Each labelled document's candidates to far below any threshold, the likeliest first."""
+    found = score(model, windows, -np.inf, _worth_judging(gold)).by_document(windows)
+    return found[np.argsort(-found.margins)].split(len(gold))
 
 
 def _judged(model: Model, dev: Path, raw: bool) -> _Judged:
     margins, correct, relations, gold_count = [], [], [], 0
-    kinds = [relation.id for relation in model.schema.relations]
     for block in document_blocks(read_documents(dev), 256):
         texts = list(model.vocabulary.split([document.text for document in block]))
         inputs: Sequence[Document] = with_entities(model, block, texts) if raw else block
         windows = model.windows(inputs, lambda document, cause: None, texts)  # their triples count as missed
         gold = [metrics.triples_of(document, gold=True) for document in block]
-        found = score(model, windows, -np.inf, _CANDIDATES_A_TRIPLE * _triple_count(block)).by_document(windows)
-        ranked = found[np.argsort(-found.margins)].split(len(block))
-        for document, read, true, own in zip(block, inputs, gold, ranked, strict=True):
-            triples = list(zip(own.heads.tolist(), own.tails.tolist(), (kinds[r] for r in own.relations), strict=True))
+        for document, read, true, own in zip(block, inputs, gold, likeliest(model, block, windows), strict=True):
+            triples = own.triples(model.schema)
             right = alignment.match(true, triples, alignment.counterparts(document.entities or (), read.entities or ()))
             correct.append(np.array([triple in right for triple in triples], bool))
             margins.append(own.margins)

@@ -42,6 +42,10 @@ class Candidates:
         bounds = np.searchsorted(ordered.groups, np.arange(count + 1))
         return [ordered[bounds[n] : bounds[n + 1]] for n in range(count)]
 
+    def triples(self, schema: Schema) -> list[tuple[int, int, str]]:
+        kinds = (schema.relations[number].id for number in self.relations.tolist())
+        return list(zip(self.heads.tolist(), self.tails.tolist(), kinds, strict=True))
+
     def by_document(self, windows: Sequence[Window]) -> Self:
         """Each triple once, in its document's own numbering, with its highest margin in any window."""
         if not len(self.groups):

@@ -9,6 +9,7 @@ from pathlib import Path
 from dure_core.documents.corpus import read_documents
 from dure_core.documents.schema import Schema
 from dure_core.errors import DureError
+from dure_core.evaluation.inspection import INSPECTION, inspect
 from dure_core.evaluation.metrics import TrainingFacts
 from dure_core.files import read_json
 from dure_core.model.pretrained import pretrained_width
@@ -25,6 +26,7 @@ from dure_core.steps import digest
 from dure_core.training.job import Job
 
 _TEXTS_A_RELATION = 32
+_WORTH_A_TEACHER = 1000  # unlabelled documents
 _TRAINING_WIDTH = 1.5  # memory goes with the square of the width, and training takes about twice as much
 
 
@@ -42,7 +44,8 @@ class Recipe:
 
 def footprint(settings: Settings, teachers: Iterable[Path] = (), side_by_side: bool = False) -> int:
     """The width of a model whose inference takes as much memory as the largest work of a worker."""
-    widths = [pretrained_width(own.model) for own in (settings, *settings.of_teachers())]
+    taught = settings.of_teachers(fallback=settings.rounds.labels_unlabelled)
+    widths = [pretrained_width(own.model) for own in (settings, *taught)]
     trains = side_by_side or len(widths) > 2 or settings.rounds.folds
     return max([round(max(widths) * _TRAINING_WIDTH ** bool(trains)), *(load_architecture(t).width for t in teachers)])
 
@@ -55,7 +58,8 @@ class SelfTraining:
         self._train, self._dev, self._test = (split / name for name in (corpora.TRAIN, holdout.DEV, holdout.TEST))
         self._unlabelled = corpora.unlabelled_shards(split) if self._settings.rounds.labels_unlabelled else []
         self.schema = Schema.load(split / corpora.SCHEMA)
-        self._labelled_count: int = read_json(split / corpora.SUMMARY)["documents"]["train"]
+        self._counts: dict[str, int] = read_json(split / corpora.SUMMARY)["documents"]
+        self._labelled_count = self._counts["train"]
         self._student = recipe.settings.of_student()
         self._check()
         self.base = self._base_job(self._student, recipe.start)
@@ -96,6 +100,10 @@ class SelfTraining:
     def test(self, chosen: Round) -> Path | None:
         return self._score(chosen.model, self._test) if self._test.stat().st_size else None
 
+    def inspection(self, done: Round) -> Path:
+        """On dev, so that looking at a model's errors does not spoil the test set."""
+        return self._run.one(inspect, done.model, self._dev) / INSPECTION
+
     def _check(self) -> None:
         if (folds := self._settings.rounds.folds or 0) > self._labelled_count:
             raise DureError(f"folds={folds} needs as many training documents, and there are {self._labelled_count}.")
@@ -124,7 +132,8 @@ class SelfTraining:
 
     @cached_property
     def _teachers(self) -> list[Teacher]:
-        wanted = self._settings.of_teachers()
+        fallback = not self._recipe.teachers and self._counts["unlabelled"] >= _WORTH_A_TEACHER
+        wanted = self._settings.of_teachers(fallback)
         jobs = self._pretrained("Teachers'", [self._base_job(own) for own in wanted])
         names = [f"{own.model.backbone}, seed {own.training.seed}" for own in wanted]
         given = [Teacher(name, m, m, self._score(m, self._dev)) for name, m in self._recipe.teachers]

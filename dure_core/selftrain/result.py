@@ -14,10 +14,11 @@ from dure_core.errors import DureError
 from dure_core.evaluation.generator_quality import diversity, perplexity
 from dure_core.files import read_json, whole, write_json
 from dure_core.model import saved
+from dure_core.selftrain import layout
 from dure_core.selftrain.card import model_card
 from dure_core.selftrain.corpora import LEFT_OUT
 from dure_core.selftrain.holdout import DEV, HOLDOUT, SEEN, TEST
-from dure_core.selftrain.layout import CARD, MODEL, REPORT, ROUNDS
+from dure_core.selftrain.layout import CARD, MODEL, REPORT, REPORT_PAGE, ROUNDS
 from dure_core.selftrain.pseudo_labels import COUNTS
 from dure_core.selftrain.pseudo_text import TEXTS
 from dure_core.selftrain.teaching import Teacher
@@ -116,7 +117,7 @@ def review_texts(out: Path, shards: Sequence[Path], fluency_model: str | None) -
 
 def claim(exists: Callable[[str], bool], out: str) -> None:
     """Refuse, before any work, a folder in which the result would replace files that DuRE did not write."""
-    signs = dict.fromkeys((MODEL, ROUNDS, REPORT, LEFT_OUT), f"{MODEL}/{saved.MANIFEST}") | {
+    signs = dict.fromkeys((MODEL, ROUNDS, REPORT, REPORT_PAGE, LEFT_OUT), f"{MODEL}/{saved.MANIFEST}") | {
         HOLDOUT: f"{HOLDOUT}/{SEEN}"
     }
     for name, sign in signs.items():
@@ -153,7 +154,7 @@ def package(
         folder.mkdir()
         for result in rounds:
             if result.texts_file:
-                shutil.copyfile(result.texts_file, folder / f"round-{result.number}-synthetic.jsonl")
+                shutil.copyfile(result.texts_file, folder / Path(layout.texts_file(result.number)).name)
     with whole(out / HOLDOUT) as folder:
         folder.mkdir()
         for name in (DEV, TEST, SEEN):

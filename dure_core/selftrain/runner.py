@@ -31,5 +31,10 @@ class Runner:
     def each(self, title: str, step: Step, shards: Iterable[tuple[Any, ...]]) -> tuple[Path, ...]:
         return tuple(self.one(step, *inputs) for inputs in shards)
 
-    def train(self, title: str, jobs: Sequence[Job], dev: Path) -> tuple[Path, ...]:
-        return self.each(title, fitting.train, ((job, dev) for job in jobs))
+    def train(self, title: str, jobs: Sequence[Job], dev: Path | Sequence[Path]) -> tuple[Path, ...]:
+        """`dev` is one for all jobs, or one for each."""
+        devs = [dev] * len(jobs) if isinstance(dev, Path) else dev
+        return self._train(title, list(zip(jobs, devs, strict=True)))
+
+    def _train(self, title: str, trainings: Sequence[tuple[Job, Path]]) -> tuple[Path, ...]:
+        return self.each(title, fitting.train, trainings)

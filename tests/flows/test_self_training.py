@@ -6,6 +6,7 @@ import signal
 import sqlite3
 import urllib.request
 from contextlib import closing
+from pathlib import Path
 from types import SimpleNamespace
 
 import mlflow
@@ -16,6 +17,7 @@ from dure_core.documents.formats.jsonl import to_record
 from dure_core.files import read_json, write_json
 from dure_core.model.saved import WEIGHTS
 from tests.commands import start, strays, wait_until
+from tests.pages.looking import fits, opened
 from tests.samples import write_lines
 
 
@@ -91,6 +93,17 @@ def test_mlflow_has_one_parent_a_child_a_round_and_one_version(run):
     assert parent.data.params["fingerprints.dev"] == run.report["data"]["fingerprints"]["dev"]
     assert parent.data.metrics["test/f1"] == run.report["test"]["f1"]
     assert [version.run_id for version in run.client.search_model_versions()] == [parent.info.run_id]
+
+
+def test_the_report_shows_the_run_and_is_kept_in_mlflow(run, browser):
+    file = run.folder / "out/report.html"
+    with opened(browser, file.as_uri(), 360) as page:
+        assert page.locator("figure svg").count() == 6 and "Self-training" in page.inner_text("dl") and fits(page)
+        scores = page.locator("#rounds td:nth-child(2)").all_inner_texts()
+        assert scores == [f"{100 * summary['dev']['f1']:.1f}" for summary in run.report["rounds"]]
+        assert "x⁺ for" in page.inner_text("#generated") and "F1 after" in page.inner_text("#relations")
+    kept = run.client.download_artifacts(run.client.get_model_version("dure", 1).run_id, "report.html")
+    assert Path(kept).read_bytes() == file.read_bytes()
 
 
 def test_the_registered_version_is_the_saved_model(run, dure, data, monkeypatch):

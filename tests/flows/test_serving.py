@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
+from playwright.sync_api import expect
 from prometheus_client.parser import text_string_to_metric_families
 
 from dure_core import DureError, Extractor
@@ -17,6 +18,7 @@ from dure_flows.adapters.tracking.client import tracking_uri
 from dure_flows.serving import shapes
 from dure_flows.serving.batching import Batcher, Full, Served
 from tests.commands import serving, wait_until
+from tests.pages.looking import HOSTILE, fits, opened
 from tests.registry import register
 from tests.samples import easy
 
@@ -75,6 +77,19 @@ def test_it_answers_as_the_library_does_and_as_openapi_says(service, trained):
 def test_a_bad_request_gets_its_cause(service, request_, status, cause):
     reply = service.client.post("/extract", **request_)
     assert reply.status_code == status and cause in reply.text.replace('\\"', '"')
+
+
+def test_the_front_page_shows_a_pasted_text(service, browser):
+    with opened(browser, str(service.client.base_url), 360) as page:
+        for text, part, shown in (
+            ("Anna works in Rome. The file is number 12.", ".edge", "works in"),
+            (HOSTILE, ".text", HOSTILE),
+        ):
+            page.get_by_label("Text", exact=True).fill(text)
+            page.keyboard.press("Control+Enter")
+            expect(page.locator(part)).to_have_text(shown)
+        assert fits(page)
+    assert service.client.post("/view", json={"documents": []}, headers={"Origin": "null"}).status_code == 403
 
 
 def test_a_registered_version_serves_with_mlflow(service, monkeypatch):

@@ -13,7 +13,7 @@ from dure_core.documents.schema import RelationType, Schema
 from dure_core.files import read_json, write_json
 from dure_core.model.saved import SCHEMA
 from dure_core.model.windows import to_windows
-from dure_core.selftrain import corpora, teaching
+from dure_core.selftrain import algorithm, corpora, teaching
 from dure_core.selftrain.algorithm import Recipe, SelfTraining
 from dure_core.selftrain.pseudo_labels import Labels
 from dure_core.selftrain.runner import Runner
@@ -87,6 +87,15 @@ def test_labels_reach_the_windows_that_gold_labels_would_and_leave_gold_alone(vo
     labels = Labels(np.array(rows, np.int32).reshape(-1, 4), np.full(len(rows), 0.7, np.float32))
     assert [triples([w]) for w in labels.taught(bare)] == [triples([w]) for w in gold]
     assert [w.targets.tolist() for w in labels.taught(gold)] == [w.targets.tolist() for w in gold]
+
+
+def test_the_fallback_teacher_comes_only_with_enough_text_and_no_other(trained, rounds, backbone, monkeypatch):
+    own = {"fallback_teacher": backbone, "teacher_learning_rate": 0, "epochs": 0.1}
+    assert not rounds(**own)[1].teachers
+    monkeypatch.setattr(algorithm, "_WORTH_A_TEACHER", 24)
+    assert [teacher.name for teacher in rounds(**own)[1].teachers] == [f"{backbone}, seed 1"]
+    assert [teacher.name for teacher in rounds(given=(("earlier", trained.model),), **own)[1].teachers] == ["earlier"]
+    assert Settings.of("cpu").of_teachers(True) and not Settings.of("cpu", {"teachers": "none"}).of_teachers(True)
 
 
 def test_teachers_have_seeds_of_their_own_and_their_mean_teaches(trained, rounds, backbone):

@@ -1,17 +1,18 @@
 """DuRE's own format: one JSON object a document."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any
 
-from dure_core.documents.document import Document, Entity, Mention, Relation, covered
+from dure_core.documents.document import Document, Entity, Mention, Relation, Review, covered
 from dure_core.documents.formats.records import Malformed, optional, read_source, required
 from dure_core.documents.sentences import Span
 
 VERSION = 1
-_DOCUMENT_KEYS = {"version", "id", "text", "entities", "relations", "sentences", "meta", "source"}
+_DOCUMENT_KEYS = {"version", "id", "text", "entities", "relations", "sentences", "meta", "source", "reviews"}
 _ENTITY_KEYS = {"id", "type", "mentions", "kb_id", "name"}
 _MENTION_KEYS = {"start", "end", "fragments", "name", "text"}
-_RELATION_KEYS = {"head", "tail", "type", "source", "score", "evidence"}
+_RELATION_KEYS = {"head", "tail", "type", "source", "score", "evidence", "found_by"}
 
 
 def is_record(record: dict[str, Any]) -> bool:
@@ -52,7 +53,8 @@ def parse(record: Any, name: str, notice: Callable[[str], None]) -> Document:
     def relation(part: Any) -> Relation:
         head, tail, kind = required(part, "head", str), required(part, "tail", str), required(part, "type", str)
         score, evidence = optional(part, "score", float), _spans(part, "evidence", text)
-        return Relation(head, tail, kind.strip(), read_source(part, "source"), score, evidence)
+        source, found_by = read_source(part, "source"), optional(part, "found_by", str)
+        return Relation(head, tail, kind.strip(), source, score, evidence, found_by)
 
     if (optional(record, "version", int) or VERSION) > VERSION:
         raise Malformed(f"its format version is {record['version']}, and this DuRE reads {VERSION}; upgrade")
@@ -67,10 +69,16 @@ def parse(record: Any, name: str, notice: Callable[[str], None]) -> Document:
         _spans(record, "sentences", text),
         record.get("meta"),
         read_source(record, "source"),
+        reviews=list(map(_review, optional(record, "reviews", list) or ())) or None,
     )
     if shifted:
         raise Malformed(*shifted)
     return document
+
+
+def _review(part: Any) -> Review:
+    head, tail, kind = required(part, "head", str), required(part, "tail", str), optional(part, "type", str)
+    return Review(head, tail, kind, required(part, "accepted", bool), list(map(str, required(part, "reviewers", list))))
 
 
 def _spans(part: Any, key: str, text: str) -> list[Span] | None:
@@ -107,7 +115,9 @@ def to_record(document: Document) -> dict[str, Any]:
             for span in evidence or ():
                 span["page"] = page_of(span["start"])
         source = None if r.source == "human" else r.source
-        return _present(head=r.head, tail=r.tail, type=r.type, source=source, score=r.score, evidence=evidence)
+        return _present(
+            head=r.head, tail=r.tail, type=r.type, source=source, found_by=r.found_by, score=r.score, evidence=evidence
+        )
 
     page_of = document.paging()
     return _present(
@@ -118,6 +128,7 @@ def to_record(document: Document) -> dict[str, Any]:
         relations=None if document.relations is None else list(map(relation, document.relations)),
         sentences=_span_records(document.sentences),
         meta=document.meta,
+        reviews=document.reviews and [_present(**asdict(review)) for review in document.reviews],
     )
 
 

@@ -51,14 +51,16 @@ def write(blocks: Iterable[list[Document]], path: Path) -> None:
 
     text, span = pa.string(), {"start": pa.int32(), "end": pa.int32()}
     mentions, evidence = listed(**span, fragments=listed(**span), name=text), listed(**span, page=pa.int32())
+    triple = {"head": text, "tail": text, "type": text}
     columns = {
         "id": text,
         "source": text,
         "text": text,
         "entities": listed(id=text, type=text, name=text, kb_id=text, mentions=mentions),
-        "relations": listed(head=text, tail=text, type=text, source=text, score=pa.float64(), evidence=evidence),
+        "relations": listed(**triple, source=text, found_by=text, score=pa.float64(), evidence=evidence),
         "sentences": listed(**span),
         "meta": text,
+        "reviews": listed(**triple, accepted=pa.bool_(), reviewers=pa.list_(text)),
     }
     schema = pa.schema(columns, {_MARK: str(jsonl.VERSION)})
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:

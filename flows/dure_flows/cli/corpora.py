@@ -101,7 +101,7 @@ def _print_profile(profile: dict[str, Any]) -> None:
 def convert(options: Namespace) -> None:
     documents = read_documents(inputs_apart_from(options.out, options.corpus), options.input_format)
     if options.raw:
-        documents = (replace(document, entities=None, relations=None, source="human") for document in documents)
+        documents = (replace(d, entities=None, relations=None, source="human", reviews=None) for d in documents)
     with storage.output(options.out) as out:
         write_documents(documents, out, options.format, naming(options))
     console.say(f"Wrote {options.out}")

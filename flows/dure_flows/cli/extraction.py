@@ -19,7 +19,7 @@ from dure_core.documents.writing import join_shards, output_format, write_docume
 from dure_core.errors import DureError
 from dure_core.extractor import Extractor, checked_input
 from dure_core.hardware import choose_device, devices, visible_as
-from dure_core.model.saved import load_architecture, load_calibrations
+from dure_core.model.saved import SCHEMA, load_architecture, load_calibrations
 from dure_core.progress import unwatched
 from dure_core.selftrain import extraction, sharding
 from dure_core.selftrain.extraction import SET_ASIDE, SetAside
@@ -95,9 +95,13 @@ def _write(model: Path, files: list[Path], inputs: Iterator[Document], options: 
     limit, counts = _ALONE[choose_device(options.device).type], Counter[str]()
     with storage.output(options.out) as out:
         format = output_format(out, "leaderboard" if options.format in _ROWS else options.format)
-        names, cut = naming(options), None
+        names, schema, cut = naming(options), Schema.load(model / SCHEMA), None
+        if format == "html":
+            from dure_core.pages.documents import few_enough
+
+            inputs, files = iter(few_enough(inputs)), []
         unchanged = not options.raw and options.format not in _ROWS and options.input_format in (None, "jsonl")
-        if unchanged and sharding.has_lines(files, limit):
+        if unchanged and files and sharding.has_lines(files, limit):
             cut = partial(sharding.line_shards, files, aside)
         else:
             first = deque(next(document_blocks(inputs, limit), ()))
@@ -105,13 +109,14 @@ def _write(model: Path, files: list[Path], inputs: Iterator[Document], options: 
             if sum(document.weight for document in first) >= limit:
                 cut = partial(sharding.document_shards, documents)
         if cut:
-            extraction.report(folders := _in_shards(model, cut, options), aside)
+            folders = in_shards(model, cut, options.device, options.min_score, options.min_precision)
+            extraction.report(folders, aside)
             if not (counts := extraction.totals(folders)):
                 aside.raise_faults()
-            join_shards(extraction.extracted_files(folders), out, format, names)
+            join_shards(extraction.extracted_files(folders), out, format, names, schema)
         else:
             found = _extractor(model, options).stream(documents, aside.refuse)
-            write_documents(_watched(extraction.counted(found, counts), len(first), aside), out, format, names)
+            write_documents(_watched(extraction.counted(found, counts), len(first), aside), out, format, names, schema)
     console.say(f"Wrote {counts['triples']} triples from {counts['documents']} documents to {options.out}")
 
 
@@ -125,11 +130,13 @@ def _watched(found: Iterable[Document], total: int, aside: SetAside) -> Iterator
         aside.raise_faults()
 
 
-def _in_shards(model: Path, cut: Cutter, options: Namespace) -> Sequence[Path]:
+def in_shards(
+    model: Path, cut: Cutter, device: str | None, min_score: float | None, min_precision: float | None = None
+) -> Sequence[Path]:
     """As a flow, unless this process would be its only worker and no server is there to record it."""
-    if options.device:  # the workers take every GPU that they see
-        os.environ["CUDA_VISIBLE_DEVICES"] = visible_as(options.device)
-    store, wishes = storage.step_store(), (options.min_score, options.min_precision)
+    if device:  # the workers take every GPU that they see
+        os.environ["CUDA_VISIBLE_DEVICES"] = visible_as(device)
+    store, wishes = storage.step_store(), (min_score, min_precision)
     workers = len(devices()) * workers_per_device(load_architecture(model).width)
     with tempfile.TemporaryDirectory(dir=home("scratch")) as scratch:
         shards = cut(store, Path(scratch))

@@ -12,10 +12,11 @@ from typing import Any
 from dure_core.documents.recognition import INPUT_FORMATS
 from dure_core.documents.writing import OUTPUT_FORMATS
 from dure_core.errors import DureError, explained
+from dure_core.revision.layout import LISTS
 
 _CORPUS = "a file, folder, glob or s3:// prefix of documents in any known format, gzipped or not"
 _MODEL = "a folder, an s3:// address, models:/NAME/VERSION or models:/NAME@STAGE"
-_RESUMING = ("training", "extraction", "experiments")
+_RESUMING = ("train", "demo", "extract", "experiment", "audit", "suggest")
 
 
 def _names(text: str) -> list[str]:
@@ -40,7 +41,9 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(name: str, module: str, summary: str, group: Any = commands) -> argparse.ArgumentParser:
-        sub: argparse.ArgumentParser = group.add_parser(name, help=summary, description=summary.capitalize() + ".")
+        sub: argparse.ArgumentParser = group.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
         sub.set_defaults(module=module, function="list_" if name == "list" else name)
         return sub
 
@@ -64,13 +67,16 @@ def _parser() -> argparse.ArgumentParser:
         summary = f"one of {', '.join(INPUT_FORMATS)} (default: told from each file's content)"
         sub.add_argument("--input-format", metavar="FORMAT", choices=INPUT_FORMATS, help=summary)
 
+    def output_format(sub: argparse.ArgumentParser) -> None:
+        summary = f"one of {', '.join(OUTPUT_FORMATS)} (default: by the name's ending, else jsonl)"
+        sub.add_argument("--format", metavar="FORMAT", choices=OUTPUT_FORMATS, help=summary)
+
     def output(sub: argparse.ArgumentParser, required: bool) -> None:
         sub.add_argument("corpus", metavar="CORPUS", nargs="+" if required else "*", help=_CORPUS)
         input_format(sub)
         sub.add_argument("--raw", action="store_true", help="take only the texts, without their entities")
         sub.add_argument("--out", metavar="FILE", required=required, help="a folder, for neo4j")
-        summary = f"one of {', '.join(OUTPUT_FORMATS)} (default: by a .csv, .parquet, .ttl or .nt name, else jsonl)"
-        sub.add_argument("--format", metavar="FORMAT", choices=OUTPUT_FORMATS, help=summary)
+        output_format(sub)
         sub.add_argument("--aliases", metavar="FILE", help="a table of `alias` and `id`, for a graph's nodes")
         summary = "more entity types whose bare surnames must not merge in a graph"
         sub.add_argument("--person-types", metavar="T,T,...", type=_names, default=[], help=summary)
@@ -83,6 +89,15 @@ def _parser() -> argparse.ArgumentParser:
     def model(sub: argparse.ArgumentParser) -> None:
         sub.add_argument("model", metavar="MODEL", help=_MODEL)
         sub.add_argument("--device", help="cpu or cuda:N (default: the first GPU, else the CPU)")
+
+    def settings(sub: argparse.ArgumentParser, examples: str) -> None:
+        sub.add_argument("--preset", help="cpu, base, best or paper (default: base with a GPU, cpu without)")
+        sub.add_argument("--config", metavar="FILE", help="settings in YAML, JSON or TOML")
+        sub.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help=f"such as {examples}")
+
+    def address(sub: argparse.ArgumentParser, port: int) -> None:
+        sub.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1; others need a token in DURE_TOKEN")
+        sub.add_argument("--port", type=int, default=port, help=f"default: {port}; 0 is any free one")
 
     sub = command("demo", "training", "train on an example corpus and show extracted triples")
     sub.add_argument("--out", metavar="DIR", default="dure-demo", help="default: dure-demo")
@@ -102,9 +117,7 @@ def _parser() -> argparse.ArgumentParser:
     input_format(sub)
     schema(sub)
     frequent(sub)
-    sub.add_argument("--preset", help="cpu, base, best or paper (default: base with a GPU, cpu without)")
-    sub.add_argument("--config", metavar="FILE", help="settings in YAML, JSON or TOML")
-    sub.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="such as rounds, epochs, seed")
+    settings(sub, "rounds, epochs, seed")
     sub.add_argument("--start", metavar="MODEL", help="go on from this model, not from the backbone")
     summary = "a finished model that labels the unlabelled documents; several are averaged"
     sub.add_argument("--teacher", metavar="MODEL", action="append", default=[], help=summary)
@@ -138,6 +151,43 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--samples", default="8", help="default: 8")
     sub.add_argument("--temperature", default="0.8", help="default: 0.8")
     sub.add_argument("--seed", default="0", help="default: 0")
+
+    sub = command("audit", "revision", "list the labels that a corpus probably lacks or has wrong")
+    sub.add_argument("corpus", metavar="CORPUS", nargs="+", help=_CORPUS)
+    input_format(sub)
+    schema(sub)
+    sub.add_argument("--rules", metavar="FILE", help="rules of your own, in YAML, JSON or TOML")
+    settings(sub, "folds, epochs, seed")
+    sub.add_argument("--out", metavar="DIR", required=True, help="DIR/missing.jsonl has the likely missing triples")
+
+    sub = command("review", "revision", "accept or reject an audit's candidates, on a page or in Label Studio")
+    sub.add_argument("folder", metavar="DIR", help="what `dure audit` wrote")
+    summary = "how many are asked each question; one more settles a tie (default: 2; fewer will do)"
+    sub.add_argument("--reviewers", metavar="N", type=_at_least(1, int), default=2, help=summary)
+    address(sub, 0)
+    sub.add_argument("--no-browser", action="store_true", help="only print the address")
+    instead = sub.add_argument_group("in place of the page").add_mutually_exclusive_group()
+    instead.add_argument("--status", action="store_true", help="print the progress and the agreement")
+    instead.add_argument("--json", action="store_true", help="print those as one JSON object")
+    instead.add_argument("--export", metavar="FILE", help="write the open questions as Label Studio's tasks")
+    instead.add_argument("--import", metavar="FILE", dest="answers", help="take the answers in Label Studio's export")
+    sub.add_argument("--list", choices=LISTS, help="export only this list")
+    sub.add_argument("--top", metavar="N", type=_at_least(1, int), help="export only the first N")
+
+    sub = command("apply", "revision", "write a new corpus with the reviewers' decisions")
+    sub.add_argument("folder", metavar="DIR", help="what `dure audit` wrote")
+    sub.add_argument("--out", metavar="FILE", required=True, help="a .jsonl or .parquet file")
+    summary = "apply only the decisions that rest on this many answers (default: 1)"
+    sub.add_argument("--least-answers", metavar="N", type=_at_least(1, int), default=1, help=summary)
+
+    sub = command("suggest", "suggestion", "rank unlabelled documents by what labelling them would teach")
+    model(sub)
+    sub.add_argument("corpus", metavar="CORPUS", nargs="+", help=_CORPUS)
+    input_format(sub)
+    sub.add_argument("--count", metavar="N", type=_at_least(1, int), default=100, help="how many (default: 100)")
+    sub.add_argument("--out", metavar="FILE", help="write them, with the model's triples to correct")
+    output_format(sub)
+    sub.add_argument("--json", action="store_true", help="print one JSON list")
 
     def evidence(sub: argparse.ArgumentParser) -> None:
         corpus(sub, "--test", "the documents to compare on (default: the newer model's promotion set)")
@@ -185,8 +235,7 @@ def _parser() -> argparse.ArgumentParser:
     sub = command("serve", "serving", "extract over HTTP; off loopback, DURE_TOKEN must hold a token")
     model(sub)
     trade(sub)
-    sub.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1")
-    sub.add_argument("--port", type=int, default=8000, help="default: 8000; 0 is any free one")
+    address(sub, 8000)
     sub.add_argument("--max-megabytes", type=_at_least(0.001), default=16, help="of a request (default: 16)")
     sub.add_argument("--max-documents", type=_at_least(1, int), default=1000, help="in a request (default: 1000)")
     sub.add_argument("--queue", type=_at_least(1, int), default=2000, help="documents that may wait (default: 2000)")
@@ -233,5 +282,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         console.say(f"Error: {error}")
         sys.exit(1)
     except KeyboardInterrupt:
-        console.say("Stopped." + " Run the same command again to resume." * (options.module in _RESUMING))
+        console.say("Stopped." + " Run the same command again to resume." * (options.function in _RESUMING))
         sys.exit(130)

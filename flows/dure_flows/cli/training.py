@@ -15,7 +15,7 @@ from dure_core.errors import DureError
 from dure_core.selftrain.corpora import Sources
 from dure_core.selftrain.holdout import seen_files
 from dure_core.selftrain.inheritance import mismatch
-from dure_core.selftrain.layout import MODEL, ROUNDS
+from dure_core.selftrain.layout import MODEL, REPORT_PAGE, ROUNDS
 from dure_core.selftrain.result import claim
 from dure_core.settings import Settings
 from dure_flows.adapters import console, storage
@@ -29,7 +29,7 @@ _DEMO = Path(dure_flows.__file__).parent / "demo_corpus"
 
 
 def train(options: Namespace) -> None:
-    name, settings = checked_name(options.name, "--name"), _settings(options.preset, options.config, options.set)
+    name, settings = checked_name(options.name, "--name"), chosen_settings(options)
     files = (storage.corpus(getattr(options, role)) for role in ("labelled", "dev", "unlabelled", "test"))
     labelled, dev, unlabelled, test = files
     sources = Sources(labelled, dev, unlabelled, test, options.schema and storage.local(options.schema))
@@ -43,7 +43,7 @@ def demo(options: Namespace) -> None:
 
     console.say("The example corpus is fictional and model-labelled. Its scores say nothing about quality.")
     labelled, dev, unlabelled, new = (_DEMO / f"{name}.jsonl" for name in ("labelled", "dev", "unlabelled", "new"))
-    settings = Settings.of("cpu", {"rounds": 1, "generator_backbone": None})  # one download is enough
+    settings = Settings.of("cpu", {"generator_backbone": None, "fallback_teacher": None})  # one download is enough
     _run(Sources([labelled], [dev], [unlabelled], [], None), settings, None, "dure-demo", options.out)
     _say_next(options.out, str(new))
     print("\nTriples extracted from documents that the model has not seen:")
@@ -51,14 +51,14 @@ def demo(options: Namespace) -> None:
     print_triples(extractor.extract(read_documents(new)), extractor.schema)
 
 
-def _settings(preset: str | None, config: str | None, assignments: Sequence[str]) -> Settings:
-    changes = read_config(storage.local(config)) if config else {}
-    for assignment in assignments:
+def chosen_settings(options: Namespace) -> Settings:
+    changes = read_config(storage.local(options.config)) if options.config else {}
+    for assignment in options.set:
         key, equals, value = assignment.partition("=")
         if not equals:
             raise DureError(f"--set takes KEY=VALUE, not {assignment!r}.")
         changes[key.strip()] = value
-    return settings_of(preset, changes, has_gpus)
+    return settings_of(options.preset, changes, has_gpus)
 
 
 def _run(
@@ -104,6 +104,7 @@ def _run(
         print_scores(report["test"])
     print(f"Round {report['chosen']} (*) is best on dev. It is saved in {saved / MODEL}")
     print(f"and registered as models:/{name}/{report['version']}.")
+    print(f"To see what it learnt, open {saved / REPORT_PAGE}")
     if any(summary["generator"] for summary in report["rounds"]):
         print(f"The generated texts are in {saved / ROUNDS}.")
 

@@ -16,8 +16,10 @@ from dure_core.settings import Settings
 from dure_flows.adapters import console
 from dure_flows.flows.tasks import Tasks, uncached
 from dure_flows.flows.workers import workers
+from dure_flows.reports import page
+from dure_flows.reports.outcome import compared_rounds
 
-package = uncached(result.package)
+package, write_page = uncached(result.package), uncached(page.write_page)
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,8 @@ def dual_self_training(order: Order, width: int) -> dict[str, Any]:
             tracker.log_round(done)
         chosen = result.best(rounds)  # only that one sees the test set
         report = package(order.out, rounds, chosen, training.test(chosen), split, data, settings)
+        inspections = {number: training.inspection(rounds[number]) for number in compared_rounds(report)}
+        tracker.keep(write_page(order.out, order.name, split, inspections))
         return report | {"version": tracker.register(order.out, report, order.lineage).number}
 
 

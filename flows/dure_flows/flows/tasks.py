@@ -70,11 +70,12 @@ class Tasks(Runner):
     ) -> tuple[Path, ...]:
         return self._workers.each(title, _task(step, True), self.store, shards, finished)
 
-    def train(self, title: str, jobs: Sequence[Job], dev: Path) -> tuple[Path, ...]:
-        if self.side_by_side([job.ranks for job in jobs]):
-            return super().train(title, jobs, dev)
-        titles = [f"{title}, {n + 1} of {len(jobs)}" if len(jobs) > 1 else title for n in range(len(jobs))]
-        return tuple(train(self.store, job, dev, own) for job, own in zip(jobs, titles, strict=True))
+    def _train(self, title: str, trainings: Sequence[tuple[Job, Path]]) -> tuple[Path, ...]:
+        if self.side_by_side([job.ranks for job, _ in trainings]):
+            return super()._train(title, trainings)
+        count = len(trainings)
+        titles = [f"{title}, {n + 1} of {count}" if count > 1 else title for n in range(count)]
+        return tuple(train(self.store, *inputs, own) for inputs, own in zip(trainings, titles, strict=True))
 
     def side_by_side(self, trainings: Sequence[RankSettings]) -> bool:
         """Whether they are to take a worker each. One under ZeRO places its own ranks."""

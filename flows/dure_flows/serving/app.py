@@ -2,31 +2,31 @@
 
 import asyncio
 import json
-import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Any
 
 import prometheus_client as prometheus
-from fastapi import Depends, FastAPI, HTTPException, Request, Response
-from fastapi.middleware.trustedhost import TrustedHostMiddleware
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi import HTTPException, Request, Response
 from starlette.requests import ClientDisconnect
 
 from dure_core.documents.document import Document
 from dure_core.documents.formats.jsonl import to_record
 from dure_core.errors import DureError, Findings
 from dure_core.extractor import checked_input
+from dure_core.pages import documents as pages
+from dure_core.pages.templates import asset, page, rendered
 from dure_flows.serving import shapes
+from dure_flows.serving.access import NO_TOKEN, OTHER_ORIGIN, Access, Bearer
 from dure_flows.serving.batching import Batcher, Full, Served
 
 _PROBLEMS = {
     400: "The body is not JSON.",
-    401: "The token is missing or wrong.",
-    403: "A web page of another origin sent the request.",
+    401: NO_TOKEN,
+    403: OTHER_ORIGIN,
     413: "The request is over a size limit.",
     422: "A document is at fault. All faults are listed.",
     503: "The queue is full. Try again after Retry-After seconds.",
@@ -41,9 +41,8 @@ class Limits:
 
 
 class Service:
-    def __init__(self, served: Served, limits: Limits, token: str | None, hosts: list[str]) -> None:
-        """Without a token, only requests that name one of `hosts` are answered."""
-        self._limits, self._token, self._registry = limits, token, prometheus.CollectorRegistry()
+    def __init__(self, served: Served, limits: Limits, access: Access) -> None:
+        self._limits, self._admit, self._registry = limits, access.admit, prometheus.CollectorRegistry()
         kept: dict[str, Any] = {"namespace": "dure", "registry": self._registry}
         self._requests = prometheus.Counter("requests", "Extraction requests.", ["status"], **kept)
         self._seconds = prometheus.Histogram("request_seconds", "Time to answer.", **kept)
@@ -52,35 +51,38 @@ class Service:
         self.batcher = Batcher(served, limits.queue, sizes.observe)
         prometheus.Gauge("queued_documents", "Documents waiting.", **kept).set_function(lambda: self.batcher.waiting)
         prometheus.ProcessCollector(registry=self._registry)
-        # The interactive pages would load their scripts from the internet.
-        self.app = FastAPI(title="DuRE", version=version("dure"), docs_url=None, redoc_url=None)
-        if not token:  # a web page could otherwise reach loopback under a name of its own
-            self.app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts)
+        form = rendered(__package__, "front.html", needs_token=bool(access.token))
+        script = asset(__package__, "asking.js") + asset(__package__, "front.js") + pages.script()
+        self.app = access.app(page("DuRE", form, script, served=True), title="DuRE", version=version("dure"))
         self._add_routes()
 
     def _add_routes(self) -> None:
-        bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
-
         @self.app.post(
             "/extract",
             response_model=shapes.Answer,
             responses={code: {"model": shapes.Problem, "description": text} for code, text in _PROBLEMS.items()},
         )
-        async def extract(request: Request, credentials: bearer) -> Response:
+        async def extract(request: Request, credentials: Bearer) -> Response:
             """Find each document's relations, and its entities unless they are given."""
             with self._counted():
-                self._admit(request, credentials)
-                documents = await asyncio.to_thread(self._documents, await self._body(request))
-                model, found = await asyncio.wrap_future(self.batcher.submit(documents))
+                model, found = await self._extracted(request, credentials)
                 answer = json.dumps({"model": model, "documents": list(map(to_record, found))})
                 return Response(answer, media_type="application/json")
+
+        @self.app.post("/view", include_in_schema=False)
+        async def view(request: Request, credentials: Bearer) -> Response:
+            """The same for the front page."""
+            with self._counted():
+                model, found = await self._extracted(request, credentials)
+                html = await asyncio.to_thread(pages.views, found, self.batcher.served.extractor.schema)
+                return Response(json.dumps({"model": model, "html": html}), media_type="application/json")
 
         @self.app.get("/health")
         async def health() -> shapes.Health:
             return shapes.Health(status="ok", model=self.batcher.served.name)
 
         @self.app.get("/metrics", response_class=Response)
-        async def metrics(request: Request, credentials: bearer) -> Response:
+        async def metrics(request: Request, credentials: Bearer) -> Response:
             """In Prometheus's text format."""
             self._admit(request, credentials)
             self._model.info({"name": self.batcher.served.name})
@@ -112,14 +114,10 @@ class Service:
             self._requests.labels(status).inc()
             self._seconds.observe(time.monotonic() - began)
 
-    def _admit(self, request: Request, credentials: HTTPAuthorizationCredentials | None) -> None:
-        if self._token:
-            if not secrets.compare_digest(
-                (credentials.credentials if credentials else "").encode(), self._token.encode()
-            ):
-                raise HTTPException(401, _PROBLEMS[401], {"WWW-Authenticate": "Bearer"})
-        elif request.headers.get("origin") not in (None, f"http://{request.headers['host']}"):
-            raise HTTPException(403, _PROBLEMS[403])
+    async def _extracted(self, request: Request, credentials: Bearer) -> tuple[str, list[Document]]:
+        self._admit(request, credentials)
+        documents = await asyncio.to_thread(self._documents, await self._body(request))
+        return await asyncio.wrap_future(self.batcher.submit(documents))
 
     async def _body(self, request: Request) -> bytearray:
         limit, body = self._limits.megabytes * 1e6, bytearray()

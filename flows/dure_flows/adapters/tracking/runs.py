@@ -121,6 +121,9 @@ class Tracker:
     def attach(self, folder: Path, name: str) -> None:
         self._client.log_artifacts(self.run_id, str(folder), name)
 
+    def keep(self, file: Path) -> None:
+        self._client.log_artifact(self.run_id, str(file))
+
     def register(self, out: Path, report: Mapping[str, Any], lineage: Mapping[str, str]) -> registry.Version:
         """Log the chosen round's scores and model on the parent run, and return its registered version."""
         version = registry.of_run(self._client, self.run_id) or self._register(out, report, lineage)

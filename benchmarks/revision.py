@@ -1,0 +1,104 @@
+"""What an audit and `dure suggest` win, with reviewers and labellers simulated from gold labels.
+
+python -m benchmarks.revision audit|suggest FOLDER WORK
+
+FOLDER has the files of docs/results.md. Steps are kept in DURE_HOME, so a stopped run resumes.
+"""
+
+import argparse
+import random
+import statistics
+from collections import Counter
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from dure_core import Extractor, read_documents, write_documents
+from dure_core.files import read_json
+from dure_core.revision import layout
+from dure_core.revision.applying import revised
+from dure_core.revision.audit import audit
+from dure_core.revision.ledger import Ledger
+from dure_core.revision.suggestion import LEAST_SCORE, ranked
+from dure_core.selftrain import corpora
+from dure_core.selftrain.algorithm import Recipe, SelfTraining
+from dure_core.selftrain.runner import Runner
+from dure_core.settings import Settings
+from dure_flows.adapters import storage
+
+FREQUENT = ["P17", "P131", "P27", "P150", "P175", "P577", "P463", "P527", "P495", "P361"]
+HIDDEN, REVIEWED, ADDED = 0.3, 2000, 100
+
+
+def trained(folder, labelled, start=None, **changes):
+    """The model, its training documents, and its scores on test."""
+    runner, settings = Runner(storage.step_store()), Settings.of("cpu", {"rounds": 0, "finder": False} | changes)
+    sources = corpora.Sources([labelled], [folder / "dev.json"], [], [folder / "test.json"], folder / "rel_info.json")
+    split = corpora.prepare(runner.store, sources, settings.data)
+    training = SelfTraining(runner, Recipe(split, settings, FREQUENT, start))
+    (done,) = training.rounds()
+    return done.model, list(read_documents(split / corpora.TRAIN)), read_json(training.test(done))
+
+
+def written(documents, path):
+    write_documents(documents, path)
+    return path
+
+
+def auditing(folder, work):
+    documents = list(read_documents(folder / "labelled.json"))
+    pairs = sorted({(d.id, *sorted((r.head, r.tail))) for d in documents for r in d.relations})
+    hidden = set(random.Random(0).sample(pairs, round(HIDDEN * len(pairs))))
+    thinned = [
+        replace(d, relations=[r for r in d.relations if (d.id, *sorted((r.head, r.tail))) not in hidden])
+        for d in documents
+    ]
+    corpus = written(thinned, work / "thinned.jsonl")
+    sources = corpora.Sources([corpus], [], [], [], folder / "rel_info.json")
+    summary = audit(Runner(storage.step_store()), sources, Settings.of("cpu"), None, work / "audit")
+    gold = {(d.id, r.head, r.tail, r.type) for d in documents for r in d.relations}
+    lost = 1 - sum(len(d.relations) for d in thinned) / len(gold)
+    print(f"Hidden: {lost:.1%} of {len(gold)} triples. Estimated: {summary['missing_share']:.1%}.", summary["listed"])
+    (work / "audit" / layout.LEDGER).unlink(missing_ok=True)
+    ledger = Ledger(work / "audit")
+    ledger.answer(
+        ("gold", q.key, "accept" if (ledger.document(q).id, *q.claims[0]) in gold else "reject")
+        for q in ledger.open_questions(layout.MISSING, REVIEWED)
+    )
+    print(f"The top {REVIEWED}:", ledger.standing(), flush=True)
+    mended = written(revised(thinned, ledger.decisions(), Counter()), work / "revised.jsonl")
+    for name, labelled in {"thinned": corpus, "revised": mended, "complete": folder / "labelled.json"}.items():
+        scores = trained(folder, labelled)[2]
+        print(f"{name}: F1 {100 * scores['f1']:.2f}, long tail {100 * scores['lt_f1']:.2f}", flush=True)
+
+
+def suggesting(folder, work):
+    gains = []
+    for seed in range(3):
+        first, known, _ = trained(folder, folder / "labelled.json", seed=seed, label_share=0.25)
+        pool = {d.id: d for d in read_documents(folder / "labelled.json") if d.id not in {own.id for own in known}}
+        lessons = ranked(Extractor.load(first, min_score=LEAST_SCORE).stream(pool.values()))
+        choices = {
+            "random": random.Random(seed).sample(sorted(pool), ADDED),
+            "suggested": [lesson.document for lesson in islice(lessons, ADDED)],
+        }
+        long_tail = {}
+        for name, ids in choices.items():
+            added = [pool[key] for key in ids]
+            scores = trained(folder, written(known + added, work / f"{name}.jsonl"), first, seed=seed)[2]
+            long_tail[name] = 100 * scores["lt_f1"]
+            cost = f"{sum(len(d.relations) for d in added)} triples in {sum(len(d.text) for d in added)} characters"
+            print(
+                f"Seed {seed}, {name}: F1 {100 * scores['f1']:.2f}, long tail {long_tail[name]:.2f}; {cost}", flush=True
+            )
+        gains.append(long_tail["suggested"] - long_tail["random"])
+    print(f"Long-tail gain: {statistics.mean(gains):.2f} ± {statistics.stdev(gains):.2f}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=("audit", "suggest"))
+    for argument in ("folder", "work"):
+        parser.add_argument(argument, type=Path)
+    options = parser.parse_args()
+    {"audit": auditing, "suggest": suggesting}[options.what](options.folder, options.work)

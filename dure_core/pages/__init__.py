@@ -1,0 +1,1 @@
+"""HTML that needs no network, in which users' text stays text."""

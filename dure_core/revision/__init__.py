@@ -1,0 +1,1 @@
+"""Finding the labels that a corpus lacks or has wrong, having them reviewed, and choosing what to label next."""
