@@ -60,8 +60,10 @@ def in_pool(store: Store, recipe: Recipe) -> Path:
 def run_cell(runner: Runner, recipe: Recipe) -> Path:
     training = SelfTraining(runner, recipe)
     rounds = list(training.rounds())
-    chosen = result.best(rounds)
-    report = result.report_of(rounds, chosen, training.test(chosen), read_json(recipe.corpora / corpora.SUMMARY))
+    chosen, data = result.best(rounds), read_json(recipe.corpora / corpora.SUMMARY)
+    report = result.report_of(
+        rounds, chosen, training.test(chosen), data | {"notices": data["notices"] + training.notices}
+    )
     return runner.here(cell_report, report | {"key": training.key()})
 
 

@@ -44,6 +44,8 @@ def read_answers(path: Path) -> list[Answer]:
         except (Malformed, DureError) as error:
             findings.fault(place, str(error))
     findings.raise_faults()
+    if not answers:
+        raise DureError(f"{path} holds no answer. Export a project with the configuration that --export prints.")
     findings.log()
     return answers
 

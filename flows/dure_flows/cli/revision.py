@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import threading
 import webbrowser
 from argparse import Namespace
 from collections import Counter
@@ -66,6 +67,8 @@ def _print_audit(summary: dict[str, Any], schema: Schema, place: storage.Place) 
 
 
 def review(options: Namespace) -> None:
+    if (options.list or options.top) and not options.export:
+        raise DureError("--list and --top choose what --export writes. The page has its own choice of list.")
     collect_rarely()
     ledger = Ledger(Path(options.folder).expanduser(), options.reviewers)
     if options.export:
@@ -104,8 +107,8 @@ def _serve(ledger: Ledger, options: Namespace) -> None:
         print(access.address, flush=True)
         applying = shlex.join(["dure", "apply", options.folder, "--out", "revised.jsonl"])
         console.say(f"Each answer is saved at once. Ctrl-C stops. Then: {applying}")
-        if not options.no_browser:
-            webbrowser.open(access.address)
+        if not options.no_browser:  # a browser in the terminal does not return
+            threading.Thread(target=webbrowser.open, args=[access.address], daemon=True).start()
         access.serve(app)
 
 

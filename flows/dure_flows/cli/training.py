@@ -114,7 +114,7 @@ def warm_up() -> None:
     from dure_flows.adapters.tracking.client import connected
 
     with connected():
-        for module in ("flows.self_training", "adapters.expectations.validator"):
+        for module in ("flows.self_training", "adapters.expectations.validator", "reports.charts"):
             importlib.import_module(f"dure_flows.{module}")
 
 

@@ -1,5 +1,6 @@
 """A grid as a flow."""
 
+from functools import cache
 from pathlib import Path
 
 from prefect import flow
@@ -25,18 +26,20 @@ def run(grid: Grid) -> list[cells.Report]:
 def experiment(grid: Grid, width: int) -> list[cells.Report]:
     from dure_flows.adapters.tracking.runs import log_cell  # workers never need MLflow's seconds of imports
 
-    tasks, reports = Tasks(width), dict[int, cells.Report]()
+    tasks, reports, notice_once = Tasks(width), dict[int, cells.Report](), cache(console.notice)
 
     def prepare(sources: corpora.Sources, settings: DataSettings) -> Path:
         split, notices = tasks.prepare(sources, settings)
         for notice in read_json(split / corpora.SUMMARY)["notices"] + notices:
-            console.notice(notice)
+            notice_once(notice)
         return split
 
     def finished(number: int, folder: Path) -> None:
         cell, report = grid.cells[number], reports.setdefault(number, read_json(folder / REPORT))
         parameters = result.parameters(recipes[number].settings, report["data"]) | {"variant": cell.row}
         log_cell(grid.name, str(cell), parameters, recipes[number].corpora / corpora.SCHEMA, report)
+        for notice in report["data"]["notices"]:
+            notice_once(notice)
         f1 = report["rounds"][report["chosen"]]["dev"]["f1"]
         console.say(f"{len(reports)}/{len(recipes)} done: {cell}: dev F1 {100 * f1:.2f}")
 
