@@ -14,6 +14,8 @@ from dure_core.training.objective import Lesson, Objective
 DEFAULT_STAGE = 2
 _TAG = "state"
 _BUCKET = 20_000_000  # elements; DeepSpeed's default reserves 2 GB a bucket
+# On a CPU, DeepSpeed would spend minutes compiling this extension, which only its inference uses.
+deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
 
 
 class ZeroEngine:
