@@ -1,7 +1,7 @@
 """The rules that labels follow, and those among them that mend a model's predictions."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Literal
 
 from dure_core.model.adjustment import Rule
@@ -39,14 +39,13 @@ def mined(labels: Collection[Fact]) -> dict[Rule, tuple[int, int]]:
     }
 
 
-def applier(rules: Iterable[Rule]) -> Callable[[Collection[Fact]], Iterator[tuple[Rule, Fact]]]:
-    """From facts to what each rule makes of them."""
+def applied(rules: Iterable[Rule], facts: Collection[Fact]) -> Iterator[tuple[Rule, Fact]]:
+    """What each rule makes of the facts."""
     by_premise = defaultdict[Premise, list[Rule]](list)
     for rule in rules:
         by_premise[rule.kind, rule.given, rule.onward].append(rule)
-    return lambda facts: (
-        (rule, (*pair, rule.implied)) for premise, pair in _premises(facts) for rule in by_premise.get(premise, ())
-    )
+    for premise, pair in _premises(facts):
+        yield from ((rule, (*pair, rule.implied)) for rule in by_premise.get(premise, ()))
 
 
 def gainful(gold: set[Fact], predicted: set[Fact]) -> dict[Rule, float]:
@@ -55,7 +54,7 @@ def gainful(gold: set[Fact], predicted: set[Fact]) -> dict[Rule, float]:
     Triples raise F1 if their precision is above half of it.
     """
     added = defaultdict[Rule, set[Fact]](set)
-    for rule, fact in applier(mined(gold))(predicted):
+    for rule, fact in applied(mined(gold), predicted):
         added[rule].add(fact)
     needed = len(gold & predicted) / max(1, len(gold) + len(predicted)) + _SPARE_PRECISION
     chosen, taken = dict[Rule, float](), predicted

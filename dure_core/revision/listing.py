@@ -14,7 +14,7 @@ from dure_core.documents.schema import Schema
 from dure_core.documents.sentences import Span, mentioning
 from dure_core.evaluation.calibration import Array, sigmoid
 from dure_core.evaluation.metrics import triples_of
-from dure_core.evaluation.rule_mining import Fact, applier
+from dure_core.evaluation.rule_mining import Fact, applied
 from dure_core.files import create_text, json_line, read_json, write_json
 from dure_core.model.adjustment import Rule
 from dure_core.revision import layout
@@ -84,12 +84,12 @@ class _Audit:
 
     def implied(self) -> Iterator[Record]:
         best: dict[Fact, Rule] = {}
-        for rule, fact in applier(self._applied())(sorted(self._labels)):
+        for rule, fact in applied(self._confident(), sorted(self._labels)):
             if fact not in best or self._rules[rule] > self._rules[best[fact]]:
                 best[fact] = rule
         for fact in best.keys() - self._written - self._reviewed:
             head, tail = self._ends(fact)
-            if head is not tail and self._schema.find(fact[3]).allows(head.type, tail.type):
+            if head is not tail and self._schema.relations[self._schema.index[fact[3]]].allows(head.type, tail.type):
                 yield self._record(fact, self._rules[best[fact]]) | {"rule": best[fact].described(self._schema)}
 
     def wrong(self) -> Iterator[Record]:
@@ -121,10 +121,10 @@ class _Audit:
         return {
             "missing_share": round(self._missing_share, 4),
             "relations": {r.id: {"labels": n, "missing_share": round(1 - share, 4)} for r, n, share in shares if n},
-            "rules": {rule.described(self._schema): round(self._rules[rule], 4) for rule in self._applied()},
+            "rules": {rule.described(self._schema): round(self._rules[rule], 4) for rule in self._confident()},
         }
 
-    def _applied(self) -> list[Rule]:
+    def _confident(self) -> list[Rule]:
         confident = (rule for rule, confidence in self._rules.items() if confidence >= _LEAST_CONFIDENCE)
         return sorted(confident, key=lambda rule: (-self._rules[rule], repr(rule)))
 
@@ -133,7 +133,7 @@ class _Audit:
         heads = Counter((d, head, kind) for d, head, _, kind in self._labels)
         tails = Counter((d, tail, kind) for d, _, tail, kind in self._labels)
         chains = defaultdict[Fact, float](float)
-        for rule, fact in applier(rule for rule in self._rules if rule.kind == "chain")(self._labels):
+        for rule, fact in applied((rule for rule in self._rules if rule.kind == "chain"), self._labels):
             chains[fact] = max(chains[fact], self._rules[rule])
 
         def signs(row: int) -> tuple[float, ...]:
