@@ -7,6 +7,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -69,6 +70,11 @@ def create_text(path: Path, gzipped: bool = False) -> TextIO:
 
 def json_line(value: object) -> str:
     return _ENCODER.encode(value) + "\n"
+
+
+def json_array(values: Iterable[object]) -> Iterator[str]:
+    """Its text in parts, with a line for each value."""
+    return chain("[", ("," * (n > 0) + json_line(value) for n, value in enumerate(values)), ["]\n"])
 
 
 def write_json(path: Path, value: object) -> None:

@@ -12,7 +12,7 @@ from dure_core.documents.document import Document
 from dure_core.documents.formats import docred, jsonl, label_studio, parquet, triples
 from dure_core.documents.schema import Schema
 from dure_core.errors import DureError, Findings
-from dure_core.files import create_text, json_line, whole
+from dure_core.files import create_text, json_array, json_line, whole
 from dure_core.graph import neo4j, rdf
 from dure_core.graph.merging import merged
 from dure_core.graph.nodes import Naming
@@ -70,11 +70,8 @@ def write_documents(
             with text() as stream:
                 triples.write(documents, stream)
         else:
-            lines: Iterable[str] = map(json_line, records[format])
-            if format != "jsonl":
-                lines = chain("[", ("," * (n > 0) + line for n, line in enumerate(lines)), ["]\n"])
             with text() as stream:
-                stream.writelines(lines)
+                stream.writelines(map(json_line, records[format]) if format == "jsonl" else json_array(records[format]))
     findings.log()
 
 

@@ -1,7 +1,6 @@
 """Questions as Label Studio's tasks, and its annotations as answers."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ from dure_core.documents.formats.json_files import read_json_records
 from dure_core.documents.formats.records import Malformed, optional, required
 from dure_core.documents.source import Source
 from dure_core.errors import DureError, Findings
-from dure_core.files import create_text, json_line, whole
+from dure_core.files import create_text, json_array, whole
 from dure_core.revision.ledger import Ledger, Verdict, reviewer_name
 from dure_core.revision.questions import Question
 from dure_core.revision.wording import as_html
@@ -32,7 +31,7 @@ def write_tasks(ledger: Ledger, questions: Sequence[Question], path: Path) -> No
         return {"data": named | {"html": as_html(question, document, ledger.schema)}}
 
     with whole(path) as scratch, create_text(scratch) as stream:
-        stream.writelines(chain("[", ("," * (n > 0) + json_line(task(q)) for n, q in enumerate(questions)), "]\n"))
+        stream.writelines(json_array(map(task, questions)))
 
 
 def read_answers(path: Path) -> list[Answer]:
