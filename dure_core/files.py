@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -39,6 +39,13 @@ def publish(scratch: Path, path: Path) -> None:
         remove(replaced)
     else:
         scratch.replace(path)
+
+
+def claim(exists: Callable[[str], bool], out: str, signs: Mapping[str, str]) -> None:
+    """Refuse, before any work, to replace what DuRE did not write. For each name, another shows that it did."""
+    for name, sign in signs.items():
+        if exists(name) and not exists(sign):
+            raise DureError(f"{out}/{name} exists and would be replaced. Name another output folder.")
 
 
 def remove(path: Path) -> None:

@@ -1,13 +1,11 @@
 """An audit's steps in order, whoever runs them, and the folder that it leaves."""
 
 import shutil
-from collections.abc import Callable
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from dure_core.documents.schema import Schema
-from dure_core.errors import DureError
 from dure_core.files import fingerprint, read_json, whole, write_json
 from dure_core.revision import layout, scorers
 from dure_core.revision.listing import list_findings
@@ -15,12 +13,6 @@ from dure_core.revision.rules import read_rules
 from dure_core.selftrain.corpora import Sources
 from dure_core.selftrain.runner import Runner
 from dure_core.settings import Settings
-
-
-def claim(exists: Callable[[str], bool], out: str) -> None:
-    """Refuse, before any work, a folder in which the audit would replace files that no audit wrote."""
-    if not exists(layout.SUMMARY) and (name := next(filter(exists, layout.FILES), None)):
-        raise DureError(f"{out}/{name} exists and would be replaced. Name another output folder.")
 
 
 def audit(runner: Runner, sources: Sources, settings: Settings, rules: Path | None, out: Path) -> dict[str, Any]:

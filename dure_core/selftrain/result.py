@@ -2,7 +2,7 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,6 @@ from typing import Any
 from dure_core.documents.corpus import read_documents
 from dure_core.documents.schema import Schema
 from dure_core.documents.writing import write_documents
-from dure_core.errors import DureError
 from dure_core.evaluation.generator_quality import diversity, perplexity
 from dure_core.files import read_json, whole, write_json
 from dure_core.model import saved
@@ -27,6 +26,10 @@ from dure_core.steps import seconds, step
 from dure_core.training.loop import LOSS_FILE
 
 VERSION = 1
+SIGNS = dict.fromkeys((MODEL, ROUNDS, REPORT, REPORT_PAGE, LEFT_OUT), f"{MODEL}/{saved.MANIFEST}") | {
+    HOLDOUT: f"{HOLDOUT}/{SEEN}"
+}
+"""What a training writes, each with the file that shows it to be a training's."""
 _QUALITY = "quality.json"
 
 
@@ -113,16 +116,6 @@ def review_texts(out: Path, shards: Sequence[Path], fluency_model: str | None) -
         "dist": diversity(texts),
     }
     write_json(out / _QUALITY, quality | ({"perplexity": perplexity(texts, fluency_model)} if fluency_model else {}))
-
-
-def claim(exists: Callable[[str], bool], out: str) -> None:
-    """Refuse, before any work, a folder in which the result would replace files that DuRE did not write."""
-    signs = dict.fromkeys((MODEL, ROUNDS, REPORT, REPORT_PAGE, LEFT_OUT), f"{MODEL}/{saved.MANIFEST}") | {
-        HOLDOUT: f"{HOLDOUT}/{SEEN}"
-    }
-    for name, sign in signs.items():
-        if exists(name) and not exists(sign):
-            raise DureError(f"{out}/{name} exists and would be replaced. Name another output folder.")
 
 
 def package(

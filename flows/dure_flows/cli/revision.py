@@ -13,7 +13,7 @@ from dure_core.documents.corpus import read_documents
 from dure_core.documents.schema import Schema
 from dure_core.documents.writing import output_format, write_documents
 from dure_core.errors import DureError
-from dure_core.files import fingerprint
+from dure_core.files import claim, fingerprint
 from dure_core.revision import label_studio, layout
 from dure_core.revision.applying import revised
 from dure_core.revision.ledger import Ledger
@@ -24,13 +24,12 @@ _SHOWN_RELATIONS = 15
 
 
 def audit(options: Namespace) -> None:
-    from dure_core.revision.audit import claim
     from dure_core.selftrain.corpora import Sources
     from dure_flows.cli.training import chosen_settings
     from dure_flows.flows.server import orchestration
 
     settings, files, place = chosen_settings(options), storage.corpus(options.corpus), storage.place(options.out)
-    claim(lambda part: any((place / part).files()), options.out)
+    claim(lambda part: any((place / part).files()), options.out, dict.fromkeys(layout.FILES, layout.SUMMARY))
     if {file.resolve() for file in files} & {(place / name).copy_path().resolve() for name in layout.FILES}:
         raise DureError(
             f"The corpus includes files of the audit in {options.out}. Name a folder outside it with --out."

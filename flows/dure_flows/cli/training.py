@@ -12,11 +12,12 @@ import dure_flows
 from dure_core.configuration import checked_name, read_config, settings_of
 from dure_core.documents.corpus import read_documents
 from dure_core.errors import DureError
+from dure_core.files import claim
 from dure_core.selftrain.corpora import Sources
 from dure_core.selftrain.holdout import seen_files
 from dure_core.selftrain.inheritance import mismatch
 from dure_core.selftrain.layout import MODEL, REPORT_PAGE, ROUNDS
-from dure_core.selftrain.result import claim
+from dure_core.selftrain.result import SIGNS
 from dure_core.settings import Settings
 from dure_flows.adapters import console, storage
 from dure_flows.adapters.devices import has_gpus
@@ -78,7 +79,7 @@ def _run(
             raise DureError(f"Training cannot start from {start}: {reason}.")
         runs, lineage = [*runs, parent.run], {"parent": parent.label}
     sources = replace(sources, seen=seen_files(*runs))
-    claim(lambda part: any((storage.place(address) / part).files()), address)
+    claim(lambda part: any((storage.place(address) / part).files()), address, SIGNS)
     with storage.output(address) as out:
         out.mkdir(parents=True, exist_ok=True)
         with orchestration(meanwhile=warm_up):
