@@ -84,6 +84,12 @@ class Schema:
         return {"version": VERSION, **asdict(self)}
 
     @classmethod
+    def of(cls, documents: Iterable[Document], stated: Self | None) -> Self:
+        """The stated one with the documents' entity types, or else theirs alone."""
+        inferred = cls.infer(documents)
+        return stated.with_types(inferred.entity_types or ()) if stated else inferred
+
+    @classmethod
     def infer(cls, documents: Iterable[Document]) -> Self:
         entity_types: set[str] = set()
         pairs: dict[str, set[tuple[str, str]]] = defaultdict(set)

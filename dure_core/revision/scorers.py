@@ -61,8 +61,7 @@ def split_folds(out: Path, sources: Sources, count: int) -> None:
         for name, inside in (("held", True), ("train", False)):
             own = (d for text, d in zip(texts, labelled, strict=True) if (folds[text] == fold) == inside)
             write_documents(own, out / f"{name}-{fold:03}.jsonl")
-    inferred = Schema.infer(labelled)
-    write_json(out / SCHEMA, (stated.with_types(inferred.entity_types or ()) if stated else inferred).to_record())
+    write_json(out / SCHEMA, Schema.of(labelled, stated).to_record())
     sizes = Counter(folds[text] for text in texts)
     write_json(out / SUMMARY, {"folds": [sizes[fold] for fold in range(count)], "notices": findings.notices})
 
@@ -78,7 +77,6 @@ def scorer_settings(settings: Settings) -> Settings:
 
 
 def scorer_jobs(runner: Runner, folds: Path, settings: Settings) -> list[Job]:
-    runner.store.need(folds)
     lexicon = runner.here(tokenising.lexicon, settings.model, folds / SCHEMA)
     trains = sorted(folds.glob("train-*.jsonl"))
     windows = [runner.here(tokenising.labelled_windows, lexicon, train, settings.model) for train in trains]

@@ -80,9 +80,7 @@ def prepare(out: Path, sources: Sources, settings: DataSettings) -> None:
         left_out.writelines(map(json_line, sorter.left_out))
     sorter.refuse_unusable()
     sorter.seen.save(out / SEEN)
-    inferred = Schema.infer(read_documents(out / TRAIN))
-    schema = stated.with_types(inferred.entity_types or ()) if stated else inferred
-    write_json(out / SCHEMA, schema.to_record())
+    write_json(out / SCHEMA, Schema.of(read_documents(out / TRAIN), stated).to_record())
     sorter.notice_untaught()
     given = {role: files for role, files in vars(sources).items() if files and isinstance(files, list)}
     roles = ["train", "dev", "test", "unlabelled", *["distant"] * bool(sources.distant)]
