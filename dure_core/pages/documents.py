@@ -10,7 +10,7 @@ from dure_core.documents.document import Document
 from dure_core.documents.schema import Schema
 from dure_core.errors import DureError
 from dure_core.pages.graph import laid_out
-from dure_core.pages.marking import marked, spans_of
+from dure_core.pages.marking import fragments_of, marked
 from dure_core.pages.templates import asset, page, rendered
 
 MOST_DOCUMENTS = 2000
@@ -38,7 +38,7 @@ def view(document: Document, schema: Schema | None = None, opened: bool = True) 
             " ".join(own), hues[entity.type], names[entity.id], entity.type, words
         )
 
-    mentions = [(span, f"e{n}") for n, entity in enumerate(entities) for span in spans_of(entity)]
+    mentions = [(span, f"e{n}") for n, entity in enumerate(entities) for span in fragments_of(entity)]
     text, graph = marked(document.text, [*mentions, *cited.items()], wrap), laid_out(list(names.values()), triples)
     return rendered(
         __package__,

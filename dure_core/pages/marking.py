@@ -16,7 +16,7 @@ _EVIDENCE = "background: #fff8cf; color: #1b1f24"
 _MOST_PASSAGES = 6  # of one entity
 
 
-def spans_of(entity: Entity) -> list[Span]:
+def fragments_of(entity: Entity) -> list[Span]:
     return [span for mention in entity.mentions for span in mention.fragments or [(mention.start, mention.end)]]
 
 
@@ -41,7 +41,7 @@ def marked_pair(document: Document, head: Entity, tail: Entity, evidence: Sequen
 
     At a reach of 0 the evidence is all that shows, so it needs no mark.
     """
-    ends = {HEAD: spans_of(head), TAIL: spans_of(tail)}
+    ends = {HEAD: fragments_of(head), TAIL: fragments_of(tail)}
     marks = [
         (span, style) for style, spans in (*ends.items(), (_EVIDENCE, () if reach == 0 else evidence)) for span in spans
     ]

@@ -3,5 +3,6 @@
 MODEL, ROUNDS, REPORT, REPORT_PAGE, CARD = "model", "rounds", "report.json", "report.html", "README.md"
 
 
-def texts_file(round_number: int) -> str:
-    return f"{ROUNDS}/round-{round_number}-synthetic.jsonl"
+def texts_name(round_number: int) -> str:
+    """Of a file in `ROUNDS`."""
+    return f"round-{round_number}-synthetic.jsonl"

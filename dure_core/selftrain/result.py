@@ -13,11 +13,10 @@ from dure_core.documents.writing import write_documents
 from dure_core.evaluation.generator_quality import diversity, perplexity
 from dure_core.files import read_json, whole, write_json
 from dure_core.model import saved
-from dure_core.selftrain import layout
 from dure_core.selftrain.card import model_card
 from dure_core.selftrain.corpora import LEFT_OUT
 from dure_core.selftrain.holdout import DEV, HOLDOUT, SEEN, TEST
-from dure_core.selftrain.layout import CARD, MODEL, REPORT, REPORT_PAGE, ROUNDS
+from dure_core.selftrain.layout import CARD, MODEL, REPORT, REPORT_PAGE, ROUNDS, texts_name
 from dure_core.selftrain.pseudo_labels import COUNTS
 from dure_core.selftrain.pseudo_text import TEXTS
 from dure_core.selftrain.teaching import Teacher
@@ -147,7 +146,7 @@ def package(
         folder.mkdir()
         for result in rounds:
             if result.texts_file:
-                shutil.copyfile(result.texts_file, folder / Path(layout.texts_file(result.number)).name)
+                shutil.copyfile(result.texts_file, folder / texts_name(result.number))
     with whole(out / HOLDOUT) as folder:
         folder.mkdir()
         for name in (DEV, TEST, SEEN):

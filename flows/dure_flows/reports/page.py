@@ -10,7 +10,7 @@ from dure_core.files import create_text, read_json, whole
 from dure_core.pages.templates import asset, page, rendered
 from dure_core.selftrain.corpora import SCHEMA, TRAIN
 from dure_core.selftrain.holdout import DEV
-from dure_core.selftrain.layout import REPORT, REPORT_PAGE, texts_file
+from dure_core.selftrain.layout import REPORT, REPORT_PAGE, ROUNDS, texts_name
 from dure_flows.reports import examples, verdict
 from dure_flows.reports.outcome import Outcome
 
@@ -22,7 +22,7 @@ def write_page(out: Path, name: str, corpora: Path, inspections: Mapping[int, Pa
     report, trained = read_json(out / REPORT), TrainingFacts.of(read_documents(corpora / TRAIN)).counts
     outcome = Outcome(report, Schema.load(corpora / SCHEMA), trained)
     inspected = {number: read_json(file) for number, file in inspections.items()}
-    texts = out / texts_file(outcome.compared[-1]["round"])
+    texts = out / ROUNDS / texts_name(outcome.compared[-1]["round"])
     body = rendered(
         __package__,
         "report.html",
