@@ -46,7 +46,8 @@ def suggest(options: Namespace) -> None:
     if options.out:
         ranks = {lesson.text: rank for rank, lesson in enumerate(lessons)}
         chosen = {ranks[text]: document for document in pool(Findings()) if (text := document.content_hash()) in ranks}
-        marked = Extractor.load(model.model, options.device).stream(chosen[rank] for rank in sorted(chosen))
+        in_order = (chosen[rank] for rank in sorted(chosen))
+        marked = Extractor.load(model.model, options.device).stream(in_order, notices=Findings())  # told already
         with storage.output(options.out) as out:
             write_documents(marked, out, options.format, schema=schema)
     rows = [(lesson.document, round(lesson.value, 4), list(lesson.gains)[:_SHOWN_RELATIONS]) for lesson in lessons]
