@@ -116,7 +116,7 @@ class RoundSettings:
 @dataclass(frozen=True)
 class SamplingSettings:
     samples: int = _within(1, 1, 256)
-    temperature: float = _within(0.6, 0.01)
+    temperature: float = _within(0.3, 0.01)
     top_p: float = _within(0.9, 0.01, 1)
     max_tokens: int = _within(64, 4, 4096)
 

@@ -208,7 +208,8 @@ class SelfTraining:
         if pretrained:
             backbone = tokenising.by_content(settings.model.generator_backbone or settings.model.backbone)
             writer = run.here(pretrained_writer, backbone, self.base.lexicon / corpora.SCHEMA)
-            drawn = run.here(with_new_pairs, drawn, writer, [self._train, *documents[:SOURCE_SHARDS]], seed)
+            named = [self._train, *documents[:SOURCE_SHARDS]]
+            (drawn,) = run.each(f"Round {done.number}: names", with_new_pairs, [(drawn, writer, named, seed)])
         else:
             writer = (done if rounds.writer == "latest" else first).model
         inputs = (

@@ -4,50 +4,45 @@ A text about a labelled pair would teach the classifier its names again, and a n
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors import safe_open
 from torch import Tensor
 from torch.nn import functional
 
-from dure_core.documents.corpus import read_documents
-from dure_core.model.saved import WEIGHTS
-from dure_core.model.vocabulary import T5Vocabulary
+from dure_core.documents.corpus import in_blocks, read_documents
+from dure_core.documents.document import Document
+from dure_core.model.batch import ended
+from dure_core.model.saved import Model
+from dure_core.model.vocabulary import END, PAD
 from dure_core.selftrain.requests import Request, read_requests, request_shards, write_requests
+from dure_core.selftrain.resident import resident_writer
 from dure_core.steps import step
 
-SOURCE_SHARDS = 4
+SOURCE_SHARDS = 2
 """Of the unlabelled corpus. With the labelled documents, they hold names enough."""
-_MOST_DOCUMENTS, _NEIGHBOURS = 5000, 25
+_ENOUGH_NAMES, _NEIGHBOURS, _NAME_TOKENS = 16_000, 10, 16
 
 
-@step(version=1)
-def with_new_pairs(out: Path, drawn: Path, writer: Path, documents: Sequence[Path], seed: int) -> None:
-    """Each name gives way to one of its nearest of the same entity type, by the writer's token vectors."""
-    found: dict[str, set[str]] = defaultdict(set)
-    for document in islice(read_documents(documents), _MOST_DOCUMENTS):
-        for entity in document.entities or ():
-            found[entity.type].add(document.name_of(entity))
-    vocabulary, rng = T5Vocabulary.load(writer), np.random.default_rng(seed)
-    with safe_open(writer / WEIGHTS, "pt") as file:
-        table = file.get_tensor("embedding.weight")
-    table = functional.normalize(table - table.mean(0))
-
-    def vectors(names: Sequence[str]) -> Tensor:
-        return functional.normalize(torch.stack([table[text.tokens].sum(0) for text in vocabulary.split(names)]))
-
-    known = {kind: (ordered := sorted(names), vectors(ordered)) for kind, names in found.items()}
+@step(version=2)
+def with_new_pairs(
+    out: Path, drawn: Path, writer: Path, documents: Sequence[Path], seed: int, *, device: str | None = None
+) -> None:
+    """Each name gives way to one of its nearest of the same entity type, as the writer understands them."""
+    requests = [request for shard in request_shards(drawn) for request in read_requests(shard)]
+    model, rng = resident_writer(writer, device), np.random.default_rng(seed)
+    names = {kind: sorted(own) for kind, own in _names(requests, read_documents(documents)).items()}
+    meanings = {kind: _meanings(model, own) for kind, own in names.items()}
+    torch.cuda.empty_cache()  # training shares the GPU
 
     @cache
     def neighbours(name: str, kind: str) -> list[str]:
-        names, own = known.get(kind) or ([name], vectors([name]))
-        return [names[n] for n in (own @ vectors([name])[0]).topk(min(_NEIGHBOURS, len(names))).indices]
+        likeness = meanings[kind] @ meanings[kind][names[kind].index(name)]
+        return [names[kind][n] for n in likeness.topk(min(_NEIGHBOURS, len(likeness))).indices]
 
     def like(name: str, kind: str) -> str:
         return (near := neighbours(name, kind))[rng.integers(len(near))]
@@ -56,5 +51,33 @@ def with_new_pairs(out: Path, drawn: Path, writer: Path, documents: Sequence[Pat
         companion = request.companion and renamed(request.companion, head)
         return replace(request, head=head, tail=like(request.tail, request.tail_type), companion=companion)
 
-    requests = (request for shard in request_shards(drawn) for request in read_requests(shard))
     write_requests(out, (renamed(request, like(request.head, request.head_type)) for request in requests))
+
+
+def _names(requests: Iterable[Request], documents: Iterable[Document]) -> dict[str, set[str]]:
+    """For each requested entity type."""
+    found = defaultdict[str, set[str]](set)
+    for part in (part for request in requests for part in request.parts):
+        found[part.head_type].add(part.head)
+        found[part.tail_type].add(part.tail)
+    for document in documents:
+        for entity in document.entities or ():
+            if entity.type in found:
+                found[entity.type].add(document.name_of(entity))
+        if sum(map(len, found.values())) >= _ENOUGH_NAMES:
+            break
+    return found
+
+
+def _meanings(writer: Model, names: Sequence[str]) -> Tensor:
+    """[names, width] each name's mean encoder state, standardised among these names and of unit length."""
+    tokens = [text.tokens[:_NAME_TOKENS] for text in writer.prompts.vocabulary.split(names)]
+    order, means = np.argsort(list(map(len, tokens))), []
+    with writer.inference():
+        for block in in_blocks(order, 256):
+            rows = ended([tokens[n] for n in block], writer.device)
+            words = ((rows != PAD) & (rows != END))[..., None]
+            states = writer.network.read_prompts(rows).states.float()
+            means.append(((states * words).sum(1) / words.sum(1).clamp(min=1)).cpu())
+    whole = torch.cat(means)[np.argsort(order)]
+    return functional.normalize((whole - whole.mean(0)) / whole.std(0, correction=0).clamp(min=1e-6))

@@ -15,9 +15,10 @@ from dure_core.model.sampler import sample
 from dure_core.model.saved import Model
 from dure_core.model.scoring import score, to_relations
 from dure_core.model.vocabulary import END
-from dure_core.model.windows import Window, recut
+from dure_core.model.windows import Window
+from dure_core.selftrain.articles import article
 from dure_core.selftrain.pseudo_labels import Labels, worth_labelling
-from dure_core.selftrain.requests import Request, read_requests
+from dure_core.selftrain.requests import ARTICLE_TEXTS, Request, read_requests
 from dure_core.selftrain.resident import resident_model, resident_writer
 from dure_core.selftrain.writers import PlainWriter, Writer, writer_of
 from dure_core.settings import SamplingSettings
@@ -25,7 +26,6 @@ from dure_core.steps import step
 from dure_core.training.shards import write_windows
 
 TEXTS = "texts.jsonl"
-_JOINED_TEXTS = 8
 
 
 @dataclass
@@ -78,7 +78,7 @@ def _judge(model: Model, samples: list[Sample]) -> None:
             s.ends, s.fault = None, "the classifier cannot read it, or its entities are more than a window apart"
 
 
-@step(version=4)
+@step(version=6)
 def pseudo_text(
     out: Path,
     writing: Path,
@@ -96,7 +96,7 @@ def pseudo_text(
         groups = write_samples(writer, judge, read_requests(requests), settings, seed)
         chosen = [pair for pair in map(choose, groups) if pair]
         plain = isinstance(writer, PlainWriter)
-        windows = _as_requested(judge, [best for best, _ in chosen]) if plain else _as_judged(judge, chosen, softness)
+        windows = _as_requested(judge, groups, seed) if plain else _as_judged(judge, chosen, softness)
     for window in windows:  # a text marks only some of its entities, so the finder must not learn from it
         window.types = np.full_like(window.types, -1)
     write_windows(out, [windows])
@@ -105,14 +105,21 @@ def pseudo_text(
     write_documents((described(judge, s, name) for name, s in named), out / TEXTS)
 
 
-def _as_requested(model: Model, chosen: list[Sample]) -> list[Window]:
-    """The texts with the labels that were asked for, joined into documents in which most pairs have none.
+def _as_requested(model: Model, groups: list[list[Sample]], seed: int) -> list[Window]:
+    """The best texts as articles, with the labels that were asked for.
 
-    The classifier's own labels would teach it only what it knows.
+    The classifier's own labels would teach it only what it knows. But the writer says more than it was asked, so
+    the other pairs get the classifier's chances: learnt as unrelated, they would cost it recall.
     """
-    taught = [s.document.trusted() for s in chosen]
-    size = model.network.architecture.window - 1
-    return [window for block in in_blocks(model.windows(taught), _JOINED_TEXTS) for window in recut(block, size)]
+    rng, blocks = np.random.default_rng(seed), in_blocks((ranked[0] for ranked in groups), ARTICLE_TEXTS)
+    texts = ([(s.request.subject, s.document) for s in block if not s.fault] for block in blocks)
+    windows = model.windows([article(own, rng).trusted() for own in texts if own])
+    found = worth_labelling(model, windows, softness=1)
+    asked = {
+        (w.document, *pair) for w in windows for pair in zip(w.entities[w.heads], w.entities[w.tails], strict=True)
+    }
+    unasked = np.array([pair not in asked for pair in zip(found.groups, found.heads, found.tails, strict=True)], bool)
+    return Labels.of(found[unasked], threshold=0, softness=1).taught(windows)
 
 
 def _as_judged(model: Model, chosen: list[tuple[Sample, Sample | None]], softness: float) -> list[Window]:

@@ -1,9 +1,10 @@
 """Self-adaptive generation (Eq. 5): which triples to write about, and at what temperature."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import chain
+from functools import cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,9 @@ from dure_core.files import read_json, write_json
 from dure_core.steps import step
 
 Scores = Mapping[str, Mapping[str, float]]
-_SHARD_REQUESTS, _ACCOMPANIED_SHARE = 256, 0.7
+ARTICLE_TEXTS = 8
+_SUBJECT_TEXTS = 5  # an article's others each have a subject of their own
+_SHARD_REQUESTS, _ACCOMPANIED_SHARE, _ENOUGH_LABELS = 32 * ARTICLE_TEXTS, 0.7, 30
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Request:
     backward: Sequence[str] = ()
     companion: "Request | None" = None
     """A second triple of the same head, so that the text has tails to tell apart. Its own head is not used."""
+    subject: int = 0
+    """Within an article, the texts with the same number are made to speak of one head."""
 
     @property
     def parts(self) -> list["Request"]:
@@ -43,34 +48,48 @@ def draw_requests(
     count: int,
     temperature: float,
     seed: int,
-    accompanied: bool = False,
+    in_articles: bool = False,
 ) -> list[Request]:
     """Draw relation r in proportion to 1 - recall(r), to be written at `temperature` + precision(r).
 
     Dev shows nothing of a relation that it lacks, so that one counts as unlearnt: recall and precision 0.
-    Without scores, all relations count so. If `accompanied`, most requests get a companion.
+    Without scores, all relations count so. If `in_articles`, most requests get a companion, and each article opens
+    with several whose relations can share a head.
     """
     (pools, sharing_heads), rng = _pools(labelled), np.random.default_rng(seed)
     scores = {kind: (dev_scores or {}).get(kind, {"precision": 0.0, "recall": 0.0}) for kind in pools}
 
-    def lottery(kinds: list[str]) -> tuple[list[str], np.ndarray | None]:
-        weights = np.array([1 - scores[kind]["recall"] for kind in kinds])
-        return kinds, weights / weights.sum() if weights.any() else None
+    def lottery(own: Mapping[str, list[Request]]) -> Callable[[], Request]:
+        kinds = sorted(own)
+        weights = np.array([1.0 - scores[kind]["recall"] for kind in kinds])
+        if in_articles:  # a relation with a label or two has too few names to write much about
+            weights *= np.sqrt([min(len(own[kind]), _ENOUGH_LABELS) for kind in kinds])
+        chances = weights / weights.sum() if weights.any() else None
 
-    every, beside = lottery(sorted(pools)), {k: lottery(sorted(own - {k})) for k, own in sharing_heads.items()}
+        def drawn() -> Request:
+            kind = kinds[rng.choice(len(kinds), p=chances)]
+            return replace(own[kind][rng.integers(len(own[kind]))], temperature=temperature + scores[kind]["precision"])
 
-    def drawn(kinds: list[str], chances: np.ndarray | None) -> Request:
-        kind = kinds[rng.choice(len(kinds), p=chances)]
-        return replace(pools[kind][rng.integers(len(pools[kind]))], temperature=temperature + scores[kind]["precision"])
+        return drawn
+
+    @cache
+    def beside(relation: str, head_type: str) -> Callable[[], Request] | None:
+        alike = {k: [r for r in pools[k] if r.head_type == head_type] for k in sharing_heads[relation] - {relation}}
+        return lottery(others) if (others := {kind: own for kind, own in alike.items() if own}) else None
 
     def with_companion(request: Request) -> Request:
-        others, chances = beside[request.relation]
-        if others and rng.random() < _ACCOMPANIED_SHARE:
-            return replace(request, companion=drawn(others, chances))
-        return request
+        other = beside(request.relation, request.head_type)
+        return replace(request, companion=other()) if other and rng.random() < _ACCOMPANIED_SHARE else request
 
-    requests = [drawn(*every) for _ in range(count)]
-    return list(map(with_companion, requests)) if accompanied else requests
+    def articles() -> Iterator[Request]:
+        while True:
+            yield (lead := every())
+            sequel = beside(lead.relation, lead.head_type)
+            for n in range(1, ARTICLE_TEXTS):
+                yield sequel() if sequel and n < _SUBJECT_TEXTS else replace(every(), subject=n)
+
+    every = lottery(pools)
+    return list(map(with_companion, islice(articles(), count))) if in_articles else [every() for _ in range(count)]
 
 
 def _pools(labelled: Iterable[Document]) -> tuple[dict[str, list[Request]], dict[str, set[str]]]:
@@ -102,7 +121,7 @@ def _usual(lists: Sequence[Sequence[str]]) -> list[str]:
     return sorted(kind for kind, n in Counter(chain.from_iterable(lists)).items() if 2 * n > len(lists))
 
 
-@step(version=2)
+@step(version=4)
 def draw(
     out: Path,
     labelled: Path,
@@ -110,10 +129,10 @@ def draw(
     count: int,
     temperature: float,
     seed: int,
-    accompanied: bool = False,
+    in_articles: bool = False,
 ) -> None:
     scores = read_json(dev_metrics)["per_relation"] if dev_metrics else None
-    write_requests(out, draw_requests(read_documents(labelled), scores, count, temperature, seed, accompanied))
+    write_requests(out, draw_requests(read_documents(labelled), scores, count, temperature, seed, in_articles))
 
 
 def write_requests(folder: Path, requests: Iterable[Request]) -> None:

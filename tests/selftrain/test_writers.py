@@ -51,7 +51,7 @@ def test_a_companion_shares_the_head_and_is_labelled_only_if_the_text_names_its_
             ("Bo", "likes", "Ann"),
         )
     ]
-    drawn = requests.draw_requests(labelled, None, 40, 1, seed=0, accompanied=True)
+    drawn = requests.draw_requests(labelled, None, 40, 1, seed=0, in_articles=True)
     pairs = {(r.relation, r.companion.relation): r for r in drawn if r.companion}
     assert pairs.keys() == {("born in", "works in"), ("works in", "born in")}
     request, vocabulary = pairs["born in", "works in"], writer.model.vocabulary
