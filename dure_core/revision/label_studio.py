@@ -25,8 +25,10 @@ _VERDICTS: dict[str, Verdict] = {"accept": "accept", "reject": "reject"}
 
 
 def write_tasks(ledger: Ledger, questions: Sequence[Question], path: Path) -> None:
+    documents = {key: ledger.document(question) for key, question in {q.document: q for q in questions}.items()}
+
     def task(question: Question) -> dict[str, Any]:
-        document = ledger.document(question)
+        document = documents[question.document]
         named = {"candidate": question.key, "list": question.kind, "document": document.id, "score": question.score}
         return {"data": named | {"html": as_html(question, document, ledger.schema)}}
 
