@@ -39,7 +39,7 @@ def recipes(
     for cell in grid.cells:
         if (key := repr((cell.files, cell.settings.data))) not in splits:
             splits[key] = prepare(cell.sources(local), cell.settings.data)
-        made.append(Recipe(splits[key], suited(cell.settings), grid.frequent))
+        made.append(Recipe(splits[key], suited(cell.settings), grid.frequent, keeps_last=grid.scores_last))
     return made
 
 
@@ -60,7 +60,7 @@ def in_pool(store: Store, recipe: Recipe) -> Path:
 def run_cell(runner: Runner, recipe: Recipe) -> Path:
     training = SelfTraining(runner, recipe)
     rounds = list(training.rounds())
-    chosen, data = result.best(rounds), read_json(recipe.corpora / corpora.SUMMARY)
+    chosen, data = training.chosen(rounds), read_json(recipe.corpora / corpora.SUMMARY)
     report = result.report_of(
         rounds, chosen, training.test(chosen), data | {"notices": data["notices"] + training.notices}
     )

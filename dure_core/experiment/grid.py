@@ -16,7 +16,7 @@ from dure_core.settings import Settings, listed
 MOST_CELLS = 10_000
 _CORPORA = "labelled", "dev", "unlabelled", "test", "distant"
 _FILES = *_CORPORA, "schema"
-_KEYS = "name", *_FILES, "frequent", "preset", "settings", "variants", "grid"
+_KEYS = "name", *_FILES, "frequent", "scored", "preset", "settings", "variants", "grid"
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class Grid:
     name: str
     frequent: list[str] | None
     cells: list[Cell]
+    scores_last: bool
+    """Whether a cell counts by its last round, and not by its best on dev."""
 
     @classmethod
     def load(cls, address: str, local: Callable[[str], Path], has_gpus: Callable[[], bool]) -> Self:
@@ -50,7 +52,10 @@ class Grid:
                     hint = " Put it under `settings`." if key in Settings.of().flat() else nearest(str(key), _KEYS)
                     raise DureError(f"there is no key {key!r}.{hint}")
             name = checked_name(str(content.get("name") or Path(address).stem), "name")
-            return cls(name, listed(content.get("frequent")) or None, _cells(content, folder_of(address), has_gpus))
+            if (scored := content.get("scored") or "best") not in ("best", "last"):
+                raise DureError(f"scored must be best or last, not {scored!r}")
+            cells = _cells(content, folder_of(address), has_gpus)
+            return cls(name, listed(content.get("frequent")) or None, cells, scored == "last")
         except DureError as error:
             raise DureError(f"{address}: {error}") from None
 

@@ -17,7 +17,7 @@ from dure_core.model.saved import load_architecture
 from dure_core.selftrain import corpora, fitting, holdout, pseudo_labels, pseudo_text, requests, teaching, tokenising
 from dure_core.selftrain.new_pairs import SOURCE_SHARDS, with_new_pairs
 from dure_core.selftrain.pseudo_labels import FOUND, Teaching
-from dure_core.selftrain.result import Round, review_texts
+from dure_core.selftrain.result import Round, best, review_texts
 from dure_core.selftrain.runner import Runner
 from dure_core.selftrain.teaching import Teacher
 from dure_core.selftrain.writers import pretrained_writer
@@ -40,6 +40,8 @@ class Recipe:
     """The model to go on from."""
     teachers: tuple[tuple[str, Path], ...] = ()
     """Finished models in the store, each after its name."""
+    keeps_last: bool = False
+    """The last round is chosen, whatever dev says."""
 
 
 def footprint(settings: Settings, teachers: Iterable[Path] = (), side_by_side: bool = False) -> int:
@@ -74,7 +76,7 @@ class SelfTraining:
         """The same for the same work, wherever its result is written."""
         teachers = [model for _, model in self._recipe.teachers]
         work = self.base.labelled, self.base.start, self._settings, self._recipe.frequent, teachers
-        return digest(work, self._run.store)
+        return digest((*work, self._recipe.keeps_last), self._run.store)
 
     def rounds(self) -> Iterator[Round]:
         settings = self._settings
@@ -96,6 +98,9 @@ class SelfTraining:
             model, dev = self._scored(trained)
             review = self._run.here(review_texts, done.texts, settings.rounds.fluency_model) if done.texts else None
             yield (last := replace(done, model=model, dev=dev, training=(trained,), review=review))
+
+    def chosen(self, rounds: Sequence[Round]) -> Round:
+        return rounds[-1] if self._recipe.keeps_last else best(rounds)
 
     def test(self, chosen: Round) -> Path | None:
         return self._score(chosen.model, self._test) if self._test.stat().st_size else None

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from dure_core import DureError
 from dure_core.experiment import cells
 from dure_core.experiment.grid import Grid
+from dure_core.files import read_json
 
 SHIPPED = sorted((Path(__file__).parents[2] / "experiments").glob("*.yaml"))
 
@@ -43,6 +45,7 @@ def test_cells_are_each_variant_at_each_point(grid, tmp_path):
         ("labeled: a", "Did you mean 'labelled'"),
         ("labelled: a\nvariants:\n  a: {}\n  a: {rounds: 0}", "line 4: the key 'a' is given twice"),
         ("labelled: a\nepochs: 3", "under `settings`"),
+        ("labelled: a\nscored: first", "best or last"),
         ("labelled: a\nvariants: [a, b]", "variants holds `key: value`"),
         ("labelled: a\nvariants: {late: {epocs: 1}}", "late: There is no setting 'epocs'"),
         ("labelled: a\ngrid: {seed: [1, 1]}", "each value once"),
@@ -53,6 +56,18 @@ def test_cells_are_each_variant_at_each_point(grid, tmp_path):
 def test_a_bad_grid_is_explained(grid, text, cause):
     with pytest.raises(DureError, match=f"grid.yaml: .*{cause}"):
         grid(text)
+
+
+def test_a_cell_counts_by_its_best_round_unless_the_last_is_asked_for(grid, trained, quick):
+    def report(scored):
+        idle = {"rounds": 1, "round_steps": 1, "pseudo_labels": False, "triples": 0, "adjusting": False}
+        idle |= {"round_learning_rate": 0, "head_learning_rate": 0, "epochs": 1}
+        found = grid(json.dumps({"labelled": "a", "scored": scored, "settings": quick | idle}))
+        (recipe,) = cells.recipes(found, lambda address: trained.dev, lambda *_: trained.split)
+        return read_json(cells.train_cell(trained.store, recipe) / "report.json")
+
+    best, last = report(None), report("last")
+    assert (best["chosen"], last["chosen"]) == (0, 1) and best["key"] != last["key"]
 
 
 def test_the_shipped_grids_load_and_their_rows_differ():

@@ -70,7 +70,7 @@ def dual_self_training(order: Order, width: int) -> dict[str, Any]:
             rounds.append(done)
             _announce(done)
             tracker.log_round(done)
-        chosen = result.best(rounds)  # only that one sees the test set
+        chosen = training.chosen(rounds)  # only that one sees the test set
         report = package(order.out, rounds, chosen, training.test(chosen), split, data, settings)
         inspections = {number: training.inspection(rounds[number]) for number in compared_rounds(report)}
         tracker.keep(write_page(order.out, order.name, split, inspections))
