@@ -45,7 +45,8 @@ def held_out(folds: Path) -> list[Path]:
 def split_folds(out: Path, sources: Sources, count: int) -> None:
     """The whole corpus, and for each fold its labelled documents and the others'. Copies of a text share a fold."""
     write_documents(sources.read(sources.labelled), out / CORPUS)
-    stated, findings, labelled = sources.schema and Schema.load(sources.schema), Findings(), list[Document]()
+    stated = Schema.load(sources.schema) if sources.schema else None
+    findings, labelled = Findings(), list[Document]()
     for document in read_documents(out / CORPUS) if (out / CORPUS).stat().st_size else ():
         if (gold := document.gold) is None:
             findings.notice(f"document {document.id!r}", "documents without gold labels, not audited")

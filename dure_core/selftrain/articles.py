@@ -26,7 +26,7 @@ def article(texts: Sequence[tuple[int, Document]], rng: np.random.Generator) -> 
     leads, parts = dict[int, tuple[str, Sequence[str]]](), list[tuple[Document, list[tuple[str, str]]]]()
     for number in [0, *1 + rng.permutation(len(texts) - 1)]:
         subject, text = texts[number]
-        head, *tails = text.entities or ()
+        head, *tails = text.entities or []
         if subject not in leads:
             kinds = _PERSONAL if is_person_type(head.type) else _IMPERSONAL
             leads[subject] = text.name_of(head), kinds[rng.integers(len(kinds))]
