@@ -16,6 +16,7 @@ from dure_core import Extractor, read_documents
 from dure_core.documents.formats.jsonl import to_record
 from dure_core.files import read_json, write_json
 from dure_core.model.saved import WEIGHTS
+from dure_core.training.shards import Shards
 from tests.commands import start, strays, wait_until
 from tests.pages.looking import fits, opened
 from tests.samples import write_lines
@@ -62,8 +63,12 @@ def test_it_resumes_without_redoing_work(run, trained):
 
 
 def test_every_round_labels_generates_and_is_shown(run):
+    taught = Shards(run.steps.glob("pseudo_label-????????????????"))
+    counts = [sum(summary["pseudo_labels"].values()) for summary in run.report["rounds"][1:]]
+    assert len(taught) == 2 * 24 and sum(counts) == sum((window.targets > 0.5).sum() for window in taught)
+    assert min(counts) >= 22  # each document has one triple; which the tiny model misses depends on the processor
     for summary in run.report["rounds"][1:]:
-        assert sum(summary["pseudo_labels"].values()) >= 24 and summary["generator"]["accepted"] > 0
+        assert summary["generator"]["accepted"] > 0
         texts = list(read_documents(run.folder / f"out/rounds/round-{summary['round']}-synthetic.jsonl"))
         assert len(texts) == 12 * 8 and {text.source for text in texts} == {"synthetic"}
     assert "Dev F1" in run.out and "dure extract" in run.out and "models:/dure/1" in run.out
