@@ -6,14 +6,10 @@ import platform
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 
 from dure_core.errors import DureError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def devices() -> list[str]:
@@ -61,7 +57,7 @@ def out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error)
 
 
-def shrinking(work: Callable[[Sequence[T]], R], batch: Sequence[T]) -> Iterator[R]:
+def shrinking[T, R](work: Callable[[Sequence[T]], R], batch: Sequence[T]) -> Iterator[R]:
     """The result for a batch or, if memory runs out, for each of its halves."""
     results = []
     try:

@@ -6,15 +6,12 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
 
 import torch
 
 from dure_core.errors import DureError
 from dure_core.hardware import devices
 
-T = TypeVar("T")
-R = TypeVar("R")
 WORKERS = "DURE_WORKERS"
 _GB = 2**30
 _MOST_LANES = 8  # more would queue for the interpreter
@@ -61,7 +58,7 @@ def batch_memory(device: torch.device) -> int:
     return _CPU_BATCH_MEMORY if device.type == "cpu" else _gpu_memory(device) // (2 * (asked_workers() or 1))
 
 
-def in_lanes(work: Callable[[T], R], batches: Sequence[T], device: torch.device) -> Iterator[R]:
+def in_lanes[T, R](work: Callable[[T], R], batches: Sequence[T], device: torch.device) -> Iterator[R]:
     """Each batch's result, in order. Cores that take a batch each never wait for one another."""
     threads = torch.get_num_threads()
     lanes = min(threads, _MOST_LANES) if device.type == "cpu" else 1

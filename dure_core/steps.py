@@ -12,15 +12,13 @@ import time
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Concatenate, ParamSpec
+from typing import Concatenate
 
 from dure_core.files import files_under, fingerprint, read_json
 from dure_core.store import RECORD, Store
 
-P = ParamSpec("P")
 
-
-def step(
+def step[**P](
     version: int,
 ) -> Callable[[Callable[Concatenate[Path, P], None]], Callable[Concatenate[Store, P], Path]]:
     """Turn `work(out, *inputs, **how)` into `work(store, *inputs, **how) -> folder`.

@@ -11,14 +11,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 from filelock import BaseFileLock, FileLock
 
 from dure_core.errors import DureError
 from dure_core.files import files_under, fingerprint, publish, remove, whole, write_json
 
-T = TypeVar("T")
 RECORD, LOCKS = "step.json", "locks"
 
 
@@ -121,7 +120,7 @@ class Store:
             (self.remote / name).remove()
         remove(self.root / name)
 
-    def moved(self, value: T, root: Path) -> T:
+    def moved[T](self, value: T, root: Path) -> T:
         """The value with this store's paths as they are named on a machine whose cache is `root`."""
         return _map_paths(value, lambda p: root / p.relative_to(self.root) if p.is_relative_to(self.root) else p)
 
@@ -148,7 +147,7 @@ def copy_files(source: Path, out: Path) -> None:
             shutil.copyfile(file, out / file.name)
 
 
-def _map_paths(value: T, change: Callable[[Path], Path]) -> T:
+def _map_paths[T](value: T, change: Callable[[Path], Path]) -> T:
     changed: Any = value
     if isinstance(value, Path):
         changed = change(value)

@@ -1,7 +1,7 @@
 # From the repository's root:
 #   docker build -f infra/Dockerfile --target cpu -t dure:cpu .
 #   docker build -f infra/Dockerfile --target cuda -t dure:cuda .
-FROM python:3.11-slim-bookworm AS base
+FROM python:3.14-slim-trixie AS base
 # Triton compiles small extensions, and KubeRay's probes call wget.
 RUN apt-get update && apt-get install -y --no-install-recommends g++ wget && rm -rf /var/lib/apt/lists/*
 RUN useradd --create-home --uid 1000 dure && install -d -o dure /state /state/huggingface

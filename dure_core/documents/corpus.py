@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TypeVar
 
 from dure_core.documents.document import Document
 from dure_core.documents.formats import brat, prose
@@ -18,7 +17,6 @@ from dure_core.documents.source import Source
 from dure_core.errors import DureError, Findings
 from dure_core.files import files_under
 
-T = TypeVar("T")
 Corpus = str | PathLike[str] | Sequence[str | PathLike[str]]
 log = logging.getLogger(__name__)
 
@@ -93,7 +91,7 @@ def read_documents(corpus: Corpus, format: str | None = None) -> Iterator[Docume
     findings.log()
 
 
-def in_blocks(items: Iterable[T], size: int, weigh: Callable[[T], int] = lambda item: 1) -> Iterator[list[T]]:
+def in_blocks[T](items: Iterable[T], size: int, weigh: Callable[[T], int] = lambda item: 1) -> Iterator[list[T]]:
     block, weight = list[T](), 0
     for item in items:
         block.append(item)

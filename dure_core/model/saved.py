@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 import torch
 from safetensors import safe_open
@@ -29,8 +29,6 @@ from dure_core.model.vocabulary import FILES, T5Vocabulary, Tokenised, Vocabular
 from dure_core.model.windows import Refuse, Window, raising, to_windows
 from dure_core.sharing import asked_workers, batch_memory, in_lanes
 
-T = TypeVar("T")
-R = TypeVar("R")
 VERSION = 2
 MANIFEST, WEIGHTS, SCHEMA, SETTINGS = "dure.json", "model.safetensors", "schema.json", "settings.json"
 _CALIBRATIONS = "calibration", "raw_calibration"
@@ -102,7 +100,7 @@ class Model:
         fitting = batch_memory(self.device) // (_BYTES_A_STATE * self.network.architecture.width)
         return min(BATCH_TOKENS[self.device.type], fitting)
 
-    def run(self, work: Callable[[Sequence[T]], R], batches: Sequence[Sequence[T]]) -> Iterator[R]:
+    def run[R, T](self, work: Callable[[Sequence[T]], R], batches: Sequence[Sequence[T]]) -> Iterator[R]:
         """Each batch's result, or its parts' where memory runs out. `work` may run in several threads."""
 
         def parts(batch: Sequence[T]) -> list[R]:

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from dure_core.selftrain import fitting
 from dure_core.store import Store
 from dure_core.training.job import Job
 
-T = TypeVar("T")
 Step = Callable[..., Path]
 """Takes the store, its inputs and, if it runs on one, `device`."""
 
@@ -21,7 +20,7 @@ class Runner:
     store: Store
     device: str | None = None
 
-    def here(self, step: Callable[..., T], *inputs: object) -> T:
+    def here[T](self, step: Callable[..., T], *inputs: object) -> T:
         """A step that needs no device."""
         return step(self.store, *inputs)
 

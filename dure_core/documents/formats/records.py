@@ -2,11 +2,10 @@
 
 import json
 import re
-from typing import Any, TypeVar
+from typing import Any
 
 from dure_core.documents.document import SOURCES
 
-T = TypeVar("T")
 _WHOLE = re.compile(r"-?\d{1,18}(\.0)?")
 _KINDS = {
     str: "a string",
@@ -22,7 +21,7 @@ class Malformed(Exception):
     """A record lacks the shape of its format. Each argument is one cause."""
 
 
-def optional(record: Any, key: str, kind: type[T]) -> T | None:
+def optional[T](record: Any, key: str, kind: type[T]) -> T | None:
     """A field of a record, or None if it is absent or null."""
     if not isinstance(record, dict):
         raise Malformed(f'expected an object with "{key}", found {_brief(record)}')
@@ -35,7 +34,7 @@ def optional(record: Any, key: str, kind: type[T]) -> T | None:
     raise Malformed(f'"{key}" must be {_KINDS[kind]}, not {_brief(value)}')
 
 
-def required(record: Any, key: str, kind: type[T]) -> T:
+def required[T](record: Any, key: str, kind: type[T]) -> T:
     if type(record) is dict and type(found := record.get(key)) is kind:
         return found
     value = optional(record, key, kind)

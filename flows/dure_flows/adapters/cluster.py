@@ -7,7 +7,7 @@ import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import psutil
 import ray
@@ -24,7 +24,6 @@ from dure_core.training.rank import Assignment
 from dure_flows.adapters import console
 from dure_flows.adapters.home import home
 
-T = TypeVar("T")
 _PLACING_SECONDS = 600
 
 
@@ -86,7 +85,7 @@ def failures_explained() -> Iterator[None]:
         raise DureError(f"A process on the Ray cluster died. Run again to resume. ({cause})") from error
 
 
-def on_every_node(work: Callable[[], T]) -> list[T]:
+def on_every_node[T](work: Callable[[], T]) -> list[T]:
     connect()
     remote = ray.remote(num_cpus=0)(lambda: work())
     nodes = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in ray.nodes() if node["Alive"])

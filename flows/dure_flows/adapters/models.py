@@ -21,7 +21,7 @@ def model_folder(address: str) -> Path:
     return storage.local(address)
 
 
-def find_model(address: str) -> "Candidate":
+def find_model(address: str) -> Candidate:
     """A model with what its training left beside it."""
     from dure_core.selftrain.comparison import Candidate
 
@@ -34,7 +34,7 @@ def find_model(address: str) -> "Candidate":
     return Candidate(address, folder, run, folder.stat().st_mtime)
 
 
-def candidate(version: "Version") -> "Candidate":
+def candidate(version: Version) -> Candidate:
     from dure_core.selftrain.comparison import Candidate
 
     return Candidate(str(version), version.model(), version.run_folder(), version.created)

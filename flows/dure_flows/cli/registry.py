@@ -118,5 +118,5 @@ def _cell(value: object) -> object:
     return "yes" if value is True else value or "-"
 
 
-def _change(f1: "Difference") -> list[str]:
+def _change(f1: Difference) -> list[str]:
     return [percent(f1.a), percent(f1.b), f"{100 * (f1.b - f1.a):+.2f}", f"{100 * f1.low:+.2f} to {100 * f1.high:+.2f}"]

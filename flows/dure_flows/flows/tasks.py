@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from prefect import Task, task
 from prefect.cache_policies import NO_CACHE
@@ -23,7 +23,6 @@ from dure_core.training.job import Job
 from dure_flows.adapters import console, storage
 from dure_flows.flows.workers import Finished, on_device, workers
 
-T = TypeVar("T")
 uncached = task(cache_policy=NO_CACHE, persist_result=False)
 
 
@@ -59,7 +58,7 @@ class Tasks(Runner):
         super().__init__(storage.step_store())
         self._workers, self._width = workers(), width
 
-    def here(self, step: Callable[..., T], *inputs: object) -> T:
+    def here[T](self, step: Callable[..., T], *inputs: object) -> T:
         return cast(T, _task(step, False)(self.store, *inputs))
 
     def one(self, step: Step, *inputs: object) -> Path:

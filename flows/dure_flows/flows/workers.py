@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from prefect import Flow, Task
 from prefect.futures import as_completed
@@ -24,8 +24,6 @@ from dure_flows.adapters.devices import on_ray
 from dure_flows.adapters.home import home
 from dure_flows.adapters.processes import collect_rarely, watching
 
-P = ParamSpec("P")
-R = TypeVar("R")
 Result = tuple[str, list[str]]
 """The name of a task's output in the store, and its notices, which no one would see on a worker."""
 Finished = Callable[[int, Path], None]
@@ -40,7 +38,7 @@ class Workers:
     def placement(self) -> Placement:
         return on_this_machine
 
-    def run(self, flow: Flow[P, R], width: int, *arguments: P.args, **named: P.kwargs) -> R:
+    def run[**P, R](self, flow: Flow[P, R], width: int, *arguments: P.args, **named: P.kwargs) -> R:
         """`width` is the model's, which decides how many workers a device holds."""
         with watching():
             return flow.with_options(task_runner=self._runner(width))(*arguments, **named)

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate
 
 import matplotlib
 import numpy as np
@@ -14,7 +14,6 @@ from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
 from dure_flows.reports.outcome import Outcome
 
-P = ParamSpec("P")
 _BEFORE, _AFTER, _OTHER = "#98a2ad", "#1257b8", "#c26100"
 _STYLE: Any = {
     "svg.fonttype": "none",
@@ -30,7 +29,7 @@ _STYLE: Any = {
 _SHARE = -2, 102
 
 
-def _chart(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, Markup]:
+def _chart[**P](draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, Markup]:
     @wraps(draw)
     def svg(*arguments: P.args, **named: P.kwargs) -> Markup:
         with matplotlib.rc_context(_STYLE), io.StringIO() as stream:

@@ -22,7 +22,7 @@ class Busy(DureError):
 
 @dataclass(frozen=True)
 class Entry:
-    place: "Place"
+    place: Place
     name: str
     """Below the place that was listed. It is empty if that place is itself the file."""
     size: int

@@ -39,7 +39,7 @@ class Version:
         return f"models:/{self.name}/{self.number}"
 
     @classmethod
-    def of(cls, found: ModelVersion) -> "Version":
+    def of(cls, found: ModelVersion) -> Version:
         return cls(found.name, int(found.version), str(found.run_id), found.creation_timestamp / 1000, found.tags)
 
     def model(self) -> Path:

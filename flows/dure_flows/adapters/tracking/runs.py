@@ -56,7 +56,7 @@ def log_cell(name: str, title: str, parameters: Mapping[str, object], schema: Pa
 
 
 @contextmanager
-def tracked(name: str, key: str, parameters: Mapping[str, object], schema: Schema) -> Iterator["Tracker"]:
+def tracked(name: str, key: str, parameters: Mapping[str, object], schema: Schema) -> Iterator[Tracker]:
     """The same `key` gives the same runs and version, so a resumed training records nothing twice."""
     with connected() as client, FileLock(home("mlflow") / f"{key}.lock"):
         tracker = Tracker(client, name, key, parameters, schema)
