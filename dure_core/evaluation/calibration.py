@@ -70,7 +70,7 @@ class Calibration:
         right = np.cumsum(correct) * (margins > below)  # no threshold separates equal margins
         threshold = float(cuts[np.argmax(right / (counts + gold_count))])
         near = margins > threshold - _FITTED_DEPTH
-        enough = counts >= min(_LEAST_PREDICTIONS, correct.sum())
+        enough = counts >= min(_LEAST_PREDICTIONS, int(correct.sum()))
         reached = (cuts[enough & (100 * right >= percent * counts)] for percent in range(1, 101))
         precisions = [float(own[-1]) for own in reached if len(own)]
         return cls(threshold, *_platt(margins[near], correct[near]), precisions)

@@ -117,7 +117,7 @@ def score_fold(out: Path, scorer: Path, held: Path, first: int, *, device: str |
         highest = np.sort(np.concatenate([own.margins for own in found]))[::-1]
         floor = highest[: _CANDIDATES_A_LABEL * max(len(block), sum(map(len, labels)))].min(initial=np.inf)
         for given, own in zip(labels, found, strict=True):
-            parts.append(_scores(first + len(parts), own, given, floor, model.calibration))
+            parts.append(_scores(first + len(parts), own, given, float(floor), model.calibration))
     save_file(vars(Scores.joined(parts)), out / _SCORES)
 
 

@@ -79,5 +79,5 @@ def _meanings(writer: Model, names: Sequence[str]) -> Tensor:
             words = ((rows != PAD) & (rows != END))[..., None]
             states = writer.network.read_prompts(rows).states.float()
             means.append(((states * words).sum(1) / words.sum(1).clamp(min=1)).cpu())
-    whole = torch.cat(means)[np.argsort(order)]
+    whole = torch.cat(means)[torch.from_numpy(np.argsort(order))]
     return functional.normalize((whole - whole.mean(0)) / whole.std(0, correction=0).clamp(min=1e-6))
