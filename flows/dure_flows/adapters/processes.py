@@ -41,7 +41,12 @@ def watching() -> Iterator[None]:
 def collect_rarely() -> None:
     """Python's collector would walk the libraries' million objects again and again, which costs a run seconds."""
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # a training imports it, and it would list its uncollected objects as leaks
+        gc.freeze()
 
 
 def free_port(wanted: int = 0) -> int:
