@@ -73,7 +73,9 @@ class Ledger:
         self.schema = Schema.load(folder / layout.SCHEMA)
         self._shown: dict[str, tuple[int, float]] = {}
         with self._explained():
-            self._db = sqlite3.connect(folder / layout.LEDGER, timeout=60, isolation_level=None, check_same_thread=False)
+            self._db = sqlite3.connect(
+                folder / layout.LEDGER, timeout=60, isolation_level=None, check_same_thread=False
+            )
             if (version := self._db.execute("pragma user_version").fetchone()[0]) > VERSION:
                 raise DureError(f"{folder / layout.LEDGER}: its format version is {version}; upgrade DuRE")
             if not version:
