@@ -9,7 +9,7 @@ from dure_core.training.job import Job
 from dure_core.training.shards import Shards
 
 _SORTED_BATCHES = 32
-_BATCH_SIZES, _ENOUGH_STEPS = (4, 8, 16, 32), 1000
+_BATCH_SIZES, _ENOUGH_STEPS = (4, 8, 16, 32), 4000
 
 
 def suited_epochs(settings: TrainingSettings, labelled_count: int) -> float:

@@ -145,7 +145,7 @@ def test_small_corpora_get_more_passes_and_large_ones_more_steps():
     assert (np.diff(epochs) < 0).all() and (np.diff(epochs * [30, 400, 30_000]) > 0).all() and epochs[-1] >= 2
 
 
-@pytest.mark.parametrize(("epochs", "size"), [(10, 4), (200, 8), (800, 32), (40_000, 32)])
+@pytest.mark.parametrize(("epochs", "size"), [(10, 4), (800, 8), (4000, 32), (40_000, 32)])
 def test_only_a_long_training_gets_large_batches(trained, epochs, size):
     batches = Mix(replace(trained.job, training=replace(trained.job.training, batch_size=None, epochs=epochs))).batches
     assert batches.shape == (epochs * 40 // size, size)
