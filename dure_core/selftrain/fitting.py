@@ -79,8 +79,9 @@ def train(
     """A saved model, calibrated on dev. Without `place`, it is trained on this machine."""
     checkpoints = Checkpoints(store, f"checkpoint-{digest([job, dev], store)}.")
     placement = place or partial(on_this_machine, device_name=device)
-    model = trained(store, job, dev, run=lambda: launch(job, dev, checkpoints, placement, progress))
-    checkpoints.clear()
+    with store.lock(checkpoints.prefix):  # runs that share a training would clear up at the same moment
+        model = trained(store, job, dev, run=lambda: launch(job, dev, checkpoints, placement, progress))
+        checkpoints.clear()
     return model
 
 

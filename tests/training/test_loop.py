@@ -1,4 +1,6 @@
+import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -149,3 +151,17 @@ def test_small_corpora_get_more_passes_and_large_ones_more_steps():
 def test_only_a_long_training_gets_large_batches(trained, epochs, size):
     batches = Mix(replace(trained.job, training=replace(trained.job.training, batch_size=None, epochs=epochs))).batches
     assert batches.shape == (epochs * 40 // size, size)
+
+
+def test_runs_that_share_a_training_do_not_clear_its_checkpoints_at_once(job, trained, tmp_path, monkeypatch):
+    discard, discarded = Store.discard, []
+
+    def slowly(store, name):
+        discarded.append(name)
+        time.sleep(0.3)
+        discard(store, name)
+
+    monkeypatch.setattr(Store, "discard", slowly)
+    with ThreadPoolExecutor(2) as pool:
+        models = set(pool.map(lambda _: fitting.train(Store(tmp_path), replace(job, steps=1), trained.dev), range(2)))
+    assert len(models) == len(discarded) == 1
