@@ -1,6 +1,6 @@
 """What an audit and `dure suggest` win, with reviewers and labellers simulated from gold labels.
 
-python -m benchmarks.revision audit|suggest FOLDER WORK
+python -m benchmarks.revision audit|suggest FOLDER WORK [--seeds N...]
 
 FOLDER has the files of docs/results.md. Steps are kept in DURE_HOME, so a stopped run resumes.
 """
@@ -45,7 +45,8 @@ def written(documents, path):
     return path
 
 
-def auditing(folder, work):
+def reviewed(folder, work):
+    """The corpus thinned, then revised after one audit, and complete."""
     documents = list(read_documents(folder / "labelled.json"))
     pairs = sorted({(d.id, *sorted((r.head, r.tail))) for d in documents for r in d.relations})
     hidden = set(random.Random(0).sample(pairs, round(HIDDEN * len(pairs))))
@@ -67,14 +68,23 @@ def auditing(folder, work):
     )
     print(f"The top {REVIEWED}:", ledger.standing(), flush=True)
     mended = written(revised(thinned, ledger.decisions(), Counter()), work / "revised.jsonl")
-    for name, labelled in {"thinned": corpus, "revised": mended, "complete": folder / "labelled.json"}.items():
-        scores = trained(folder, labelled)[2]
-        print(f"{name}: F1 {100 * scores['f1']:.2f}, long tail {100 * scores['lt_f1']:.2f}", flush=True)
+    return {"thinned": corpus, "revised": mended, "complete": folder / "labelled.json"}
 
 
-def suggesting(folder, work):
+def auditing(folder, work, seeds):
+    means = []
+    for name, labelled in reviewed(folder, work).items():
+        scores = [trained(folder, labelled, seed=seed)[2] for seed in seeds]
+        for seed, own in zip(seeds, scores, strict=True):
+            print(f"Seed {seed}, {name}: F1 {100 * own['f1']:.2f}, long tail {100 * own['lt_f1']:.2f}", flush=True)
+        means.append(statistics.mean(own["f1"] for own in scores))
+    thinned, mended, complete = means
+    print(f"Won back: {(mended - thinned) / (complete - thinned):.0%}")
+
+
+def suggesting(folder, work, seeds):
     gains = []
-    for seed in range(3):
+    for seed in seeds:
         first, known, _ = trained(folder, folder / "labelled.json", seed=seed, label_share=0.25)
         pool = {d.id: d for d in read_documents(folder / "labelled.json") if d.id not in {own.id for own in known}}
         lessons = ranked(Extractor.load(first, min_score=LEAST_SCORE).stream(pool.values()))
@@ -92,7 +102,7 @@ def suggesting(folder, work):
                 f"Seed {seed}, {name}: F1 {100 * scores['f1']:.2f}, long tail {long_tail[name]:.2f}; {cost}", flush=True
             )
         gains.append(long_tail["suggested"] - long_tail["random"])
-    print(f"Long-tail gain: {statistics.mean(gains):.2f} ± {statistics.stdev(gains):.2f}")
+    print(f"Long-tail gain: {statistics.mean(gains):.2f}")
 
 
 if __name__ == "__main__":
@@ -100,5 +110,6 @@ if __name__ == "__main__":
     parser.add_argument("what", choices=("audit", "suggest"))
     for argument in ("folder", "work"):
         parser.add_argument(argument, type=Path)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], metavar="N", help="of the trainings")
     options = parser.parse_args()
-    {"audit": auditing, "suggest": suggesting}[options.what](options.folder, options.work)
+    {"audit": auditing, "suggest": suggesting}[options.what](options.folder, options.work, options.seeds)
