@@ -12,6 +12,7 @@ from dure_core import write_documents
 from dure_core.documents.schema import RelationType, Schema
 from dure_core.model.pretrained import pretrained_vocabularies
 from dure_core.selftrain import corpora, fitting, tokenising
+from dure_core.selftrain.sharding import detached
 from dure_core.settings import Settings
 from dure_core.store import Store
 from dure_flows.adapters import storage
@@ -94,9 +95,9 @@ def trained(tmp_path_factory, data, quick):
     store, settings = Store(tmp_path_factory.mktemp("steps")), Settings.of("cpu", quick)
     sources = corpora.Sources(*([data / f"{name}.jsonl"] for name in ("labelled", "dev", "unlabelled", "test")), None)
     split = corpora.prepare(store, sources, settings.data)
-    lexicon = tokenising.lexicon(store, settings.model, split / corpora.SCHEMA)
-    labelled = tokenising.labelled_windows(store, lexicon, split / corpora.TRAIN, settings.model)
-    job, dev = fitting.base_job(store, lexicon, labelled, settings), split / corpora.DEV
+    schema, train, dev = (detached(store, split / name) for name in (corpora.SCHEMA, corpora.TRAIN, corpora.DEV))
+    lexicon = tokenising.lexicon(store, settings.model, schema)
+    job = fitting.base_job(store, lexicon, tokenising.labelled_windows(store, lexicon, train, settings.model), settings)
     model = fitting.train(store, job, dev)
     return SimpleNamespace(store=store, settings=settings, split=split, job=job, dev=dev, model=model)
 

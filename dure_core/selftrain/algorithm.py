@@ -19,6 +19,7 @@ from dure_core.selftrain.new_pairs import SOURCE_SHARDS, with_new_pairs
 from dure_core.selftrain.pseudo_labels import FOUND, Teaching
 from dure_core.selftrain.result import Round, best, review_texts
 from dure_core.selftrain.runner import Runner
+from dure_core.selftrain.sharding import detached
 from dure_core.selftrain.teaching import Teacher
 from dure_core.selftrain.writers import pretrained_writer
 from dure_core.settings import Settings
@@ -57,9 +58,12 @@ class SelfTraining:
         """Tokenises, so that what cannot be read is refused before any training."""
         self._run, self._recipe, self._settings = runner, recipe, recipe.settings
         runner.store.need(split := recipe.corpora)
-        self._train, self._dev, self._test = (split / name for name in (corpora.TRAIN, holdout.DEV, holdout.TEST))
+        self._train, self._dev, self._test, self._distant, self._schema_file = (
+            detached(runner.store, split / name)
+            for name in (corpora.TRAIN, holdout.DEV, holdout.TEST, corpora.DISTANT, corpora.SCHEMA)
+        )
         self._unlabelled = corpora.unlabelled_shards(split) if self._settings.rounds.labels_unlabelled else []
-        self.schema = Schema.load(split / corpora.SCHEMA)
+        self.schema = Schema.load(self._schema_file)
         self._counts: dict[str, int] = read_json(split / corpora.SUMMARY)["documents"]
         self._labelled_count = self._counts["train"]
         self._student = recipe.settings.of_student()
@@ -76,7 +80,7 @@ class SelfTraining:
         """The same for the same work, wherever its result is written."""
         teachers = [model for _, model in self._recipe.teachers]
         work = self.base.labelled, self.base.start, self._settings, self._recipe.frequent, teachers
-        return digest((*work, self._recipe.keeps_last), self._run.store)
+        return digest((*work, self._recipe.corpora, self._recipe.keeps_last), self._run.store)
 
     def rounds(self) -> Iterator[Round]:
         settings = self._settings
@@ -123,15 +127,15 @@ class SelfTraining:
                 raise DureError(f"The teacher {name} knows none of this corpus's relations.")
 
     def _base_job(self, settings: Settings, start: Path | None = None) -> Job:
-        lexicon = self._run.here(tokenising.lexicon, settings.model, self._recipe.corpora / corpora.SCHEMA)
+        lexicon = self._run.here(tokenising.lexicon, settings.model, self._schema_file)
         labelled = self._run.here(tokenising.labelled_windows, lexicon, self._train, settings.model)
         return self._run.here(fitting.base_job, lexicon, labelled, settings, start)
 
     def _pretrained(self, whose: str, jobs: Sequence[Job]) -> Sequence[Job]:
         """The jobs, each starting from what it has learnt of the distant labels."""
-        if not (distant := self._recipe.corpora / corpora.DISTANT).stat().st_size:
+        if not self._distant.stat().st_size:
             return jobs
-        earlier = [self._run.here(fitting.distant_job, job, distant, self._settings) for job in jobs]
+        earlier = [self._run.here(fitting.distant_job, job, self._distant, self._settings) for job in jobs]
         models = self._run.train(f"{whose} pre-training on distant labels", earlier, self._dev)
         return [replace(job, start=model) for job, model in zip(jobs, models, strict=True)]
 

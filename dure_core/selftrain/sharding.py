@@ -14,7 +14,7 @@ from dure_core.documents.recognition import recognise
 from dure_core.documents.shapes import Record, parse_record
 from dure_core.documents.source import Source
 from dure_core.errors import Findings
-from dure_core.files import create_text, json_line, read_json, write_json
+from dure_core.files import create_text, fingerprint, json_line, read_json, write_json
 from dure_core.steps import step
 from dure_core.store import Store, copy_files
 
@@ -26,6 +26,16 @@ _LINE_CHARACTERS = 16_000  # a page with its entities
 @step(version=1)
 def imported(out: Path, source: Path) -> None:
     """A file, or a folder's files, in the store, where every worker can reach them."""
+    copy_files(source, out)
+
+
+def detached(store: Store, file: Path) -> Path:
+    """A stored file named by its own content, so that work on it outlasts a change to the rest of its folder."""
+    return copied(store, file.name, fingerprint([file]), source=file) / file.name
+
+
+@step(version=1)
+def copied(out: Path, name: str, content: str, *, source: Path) -> None:
     copy_files(source, out)
 
 

@@ -98,6 +98,17 @@ def test_the_fallback_teacher_comes_only_with_enough_text_and_no_other(trained, 
     assert Settings.of("cpu").of_teachers(True) and not Settings.of("cpu", {"teachers": "none"}).of_teachers(True)
 
 
+def test_other_unlabelled_text_trains_only_the_student_again(trained, rounds, backbone, data, tmp_path):
+    write_documents(easy(5, 11), tmp_path / "other.jsonl")
+    sources = corpora.Sources([data / "labelled.jsonl"], [data / "dev.jsonl"], [tmp_path / "other.jsonl"], [], None)
+    splits = trained.split, corpora.prepare(trained.store, sources, trained.settings.data)
+    (first, done), (again, redone) = (rounds(split, teachers=[backbone], epochs=0.1) for split in splits)
+    assert first.model == again.model and done.teachers == redone.teachers != ()
+    assert done.model != redone.model and len(Shards(redone.labels)) == 5
+    keys = {SelfTraining(Runner(trained.store), Recipe(split, trained.settings, None)).key() for split in splits}
+    assert len(keys) == 2
+
+
 def test_teachers_have_seeds_of_their_own_and_their_mean_teaches(trained, rounds, backbone):
     first, done = rounds(
         teachers=[backbone], teacher_learning_rate=0, label_softness=2, given=(("earlier", trained.model),)
