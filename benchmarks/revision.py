@@ -102,7 +102,8 @@ def suggesting(folder, work, seeds):
                 f"Seed {seed}, {name}: F1 {100 * scores['f1']:.2f}, long tail {long_tail[name]:.2f}; {cost}", flush=True
             )
         gains.append(long_tail["suggested"] - long_tail["random"])
-    print(f"Long-tail gain: {statistics.mean(gains):.2f}")
+    spread = f" ± {statistics.stdev(gains):.2f}" if len(gains) > 1 else ""
+    print(f"Long-tail gain: {statistics.mean(gains):.2f}{spread}")
 
 
 if __name__ == "__main__":
