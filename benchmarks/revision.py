@@ -1,6 +1,6 @@
 """What an audit and `dure suggest` win, with reviewers and labellers simulated from gold labels.
 
-python -m benchmarks.revision audit|suggest FOLDER WORK [--seeds N...]
+python -m benchmarks.revision audit|suggest FOLDER WORK [--seeds N...] [--hide pairs|relations]
 
 FOLDER has the files of docs/results.md. Steps are kept in DURE_HOME, so a stopped run resumes.
 """
@@ -28,6 +28,10 @@ from dure_flows.adapters import storage
 
 FREQUENT = ["P17", "P131", "P27", "P150", "P175", "P577", "P463", "P527", "P495", "P361"]
 HIDDEN, REVIEWED, ADDED = 0.3, 2000, 100
+HIDDEN_TOGETHER = {
+    "pairs": lambda document, r: (document.id, *sorted((r.head, r.tail))),
+    "relations": lambda document, r: (document.id, r.type),
+}
 
 
 def trained(folder, labelled, start=None, **changes):
@@ -45,15 +49,13 @@ def written(documents, path):
     return path
 
 
-def reviewed(folder, work):
+def reviewed(folder, work, hide):
     """The corpus thinned, then revised after one audit, and complete."""
     documents = list(read_documents(folder / "labelled.json"))
-    pairs = sorted({(d.id, *sorted((r.head, r.tail))) for d in documents for r in d.relations})
-    hidden = set(random.Random(0).sample(pairs, round(HIDDEN * len(pairs))))
-    thinned = [
-        replace(d, relations=[r for r in d.relations if (d.id, *sorted((r.head, r.tail))) not in hidden])
-        for d in documents
-    ]
+    group = HIDDEN_TOGETHER[hide]
+    groups = sorted({group(d, r) for d in documents for r in d.relations})
+    hidden = set(random.Random(0).sample(groups, round(HIDDEN * len(groups))))
+    thinned = [replace(d, relations=[r for r in d.relations if group(d, r) not in hidden]) for d in documents]
     corpus = written(thinned, work / "thinned.jsonl")
     sources = corpora.Sources([corpus], [], [], [], folder / "rel_info.json")
     summary = audit(Runner(storage.step_store()), sources, Settings.of("cpu"), None, work / "audit")
@@ -71,9 +73,9 @@ def reviewed(folder, work):
     return {"thinned": corpus, "revised": mended, "complete": folder / "labelled.json"}
 
 
-def auditing(folder, work, seeds):
+def auditing(folder, work, seeds, hide):
     means = []
-    for name, labelled in reviewed(folder, work).items():
+    for name, labelled in reviewed(folder, work, hide).items():
         scores = [trained(folder, labelled, seed=seed)[2] for seed in seeds]
         for seed, own in zip(seeds, scores, strict=True):
             print(f"Seed {seed}, {name}: F1 {100 * own['f1']:.2f}, long tail {100 * own['lt_f1']:.2f}", flush=True)
@@ -112,5 +114,9 @@ if __name__ == "__main__":
     for argument in ("folder", "work"):
         parser.add_argument(argument, type=Path)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], metavar="N", help="of the trainings")
+    parser.add_argument("--hide", choices=HIDDEN_TOGETHER, default="pairs", help="of a document, before the audit")
     options = parser.parse_args()
-    {"audit": auditing, "suggest": suggesting}[options.what](options.folder, options.work, options.seeds)
+    if options.what == "audit":
+        auditing(options.folder, options.work, options.seeds, options.hide)
+    else:
+        suggesting(options.folder, options.work, options.seeds)

@@ -19,7 +19,7 @@ from dure_core.files import create_text, json_line, read_json, write_json
 from dure_core.model.adjustment import Rule
 from dure_core.revision import layout
 from dure_core.revision.duplicates import namesakes
-from dure_core.revision.omission import SIGNS, Omission
+from dure_core.revision.omission import estimate, track_record
 from dure_core.revision.rules import confidences, mirror_rules
 from dure_core.revision.scorers import HOPELESS, Scores, held_out
 from dure_core.steps import step
@@ -31,7 +31,7 @@ _LEAST_DOUBT = 0.25
 _FOUND = -2.0  # the log odds from which a scorer counts as knowing a label
 
 
-@step(version=1)
+@step(version=3)
 def list_findings(out: Path, folds: Path, scored: Sequence[Path], given: Sequence[Rule]) -> None:
     audit = _Audit(folds, Scores.load(scored), given)
     lists = {
@@ -67,13 +67,11 @@ class _Audit:
         self._facts: list[Fact] = [(d, head, tail, kinds[r]) for d, head, tail, r in scores.triples.tolist()]
         self._likely, counts = np.flatnonzero(scores.likely), Counter(fact[3] for fact in self._labels)
         relations, labelled = scores.triples[self._likely, 3], scores.labelled[self._likely]
-        self._omission = Omission.fit(self._signs(), relations, labelled, len(kinds))
         self._counts = np.array([counts[kind] for kind in kinds], np.int32)
-        self._missing_share = self._omission.missing_share(self._counts)
+        self._omission = estimate(self._signs(), relations, labelled, self._counts)
 
     def missing(self) -> Iterator[Record]:
-        chances = self._omission.if_unlabelled(self._missing_share)
-        for row, true, chance in zip(self._likely, self._omission.true, chances, strict=True):
+        for row, true, chance in zip(self._likely, self._omission.true, self._omission.if_unlabelled, strict=True):
             if (
                 true >= _LEAST_TRUE
                 and not self._scores.labelled[row]
@@ -119,7 +117,7 @@ class _Audit:
             self._schema.relations, self._counts.tolist(), self._omission.labelled_shares.tolist(), strict=True
         )
         return {
-            "missing_share": round(self._missing_share, 4),
+            "missing_share": round(self._omission.missing_share, 4),
             "relations": {r.id: {"labels": n, "missing_share": round(1 - share, 4)} for r, n, share in shares if n},
             "rules": {rule.described(self._schema): round(self._rules[rule], 4) for rule in self._confident()},
         }
@@ -129,19 +127,27 @@ class _Audit:
         return sorted(confident, key=lambda rule: (-self._rules[rule], repr(rule)))
 
     def _signs(self) -> Array:
-        """The scorer's odds, and what the labels of the document's other pairs say."""
+        """`omission.SIGNS`: the scorer's odds, and what the labels of the document's other pairs say."""
         heads = Counter((d, head, kind) for d, head, _, kind in self._labels)
         tails = Counter((d, tail, kind) for d, _, tail, kind in self._labels)
         chains = defaultdict[Fact, float](float)
         for rule, fact in applied((rule for rule in self._rules if rule.kind == "chain"), self._labels):
             chains[fact] = max(chains[fact], self._rules[rule])
 
-        def signs(row: int) -> tuple[float, ...]:
-            (d, head, tail, kind), own = self._facts[row], self._scores.labelled[row]
-            others = heads[d, head, kind] > own, tails[d, tail, kind] > own
-            return self._scores.odds[row], 1, *others, chains.get(self._facts[row], 0)
-
-        return np.array(list(map(signs, self._likely.tolist())), np.float64).reshape(-1, len(SIGNS))
+        triples, odds, labelled = (
+            part[self._likely] for part in (self._scores.triples, self._scores.odds, self._scores.labelled)
+        )
+        facts = [self._facts[row] for row in self._likely]
+        return np.column_stack(
+            [
+                odds,
+                np.ones(len(facts)),
+                np.greater([heads[d, head, kind] for d, head, _, kind in facts], labelled),
+                np.greater([tails[d, tail, kind] for d, _, tail, kind in facts], labelled),
+                [chains.get(fact, 0) for fact in facts],
+                *(track_record(triples[:, [0, end, 3]], sigmoid(odds), labelled) for end in (1, 2)),
+            ]
+        )
 
     def _ends(self, fact: Fact) -> tuple[Entity, Entity]:
         entities = self._documents[fact[0]].entities or []

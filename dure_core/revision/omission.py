@@ -4,8 +4,7 @@ A true triple of relation r is labelled with chance c(r), whatever the scorer th
 among the likeliest candidates, the labelled share levels off at c(r).
 """
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -16,51 +15,74 @@ from torch.nn.functional import logsigmoid
 from dure_core.evaluation.calibration import Array
 from dure_core.model.vocabulary import Ints
 
-SIGNS = ("odds", "one", "head has another", "tail has another", "chain")
+SIGNS = ("odds", "one", "head has another", "tail has another", "chain", "head's record", "tail's record")
+_SCORERS_SIGNS = 2  # the first ones, which read no label
 # Normal priors on the weight of each sign and, last, on the log odds of c.
-_MEANS = (1.0, 0.0, 0.0, 0.0, 0.0, 2.0)
-_SPREADS = (1.0, 1.0, 1.0, 1.0, 1.0, 1.5)
-_RELATION_SPREADS = (0.0, 0.5, 1.0, 1.0, 0.0, 0.5)
+_MEANS = (1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 2.0)
+_SPREADS = (1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.5)
+_RELATION_SPREADS = (0.0, 0.5, 1.0, 1.0, 0.0, 0.3, 0.3, 0.5)
+_IMAGINED_LABELS = 0.5
+
+
+def track_record(groups: Ints, chances: Array, labelled: NDArray[np.bool_]) -> Array:
+    """The log ratio of labels to expected labels among the other candidates with the same row in `groups`.
+
+    A scorer that misreads an entity is wrong about it many times over, and none of those candidates has a label.
+    """
+    numbers = np.unique(groups, axis=0, return_inverse=True)[1]
+    found, expected = (np.bincount(numbers, own)[numbers] - own + _IMAGINED_LABELS for own in (labelled, chances))
+    ratios: Array = np.log(found / expected)
+    return ratios
 
 
 @dataclass(frozen=True)
 class Omission:
     true: Array
     """For each candidate, before looking at its own label."""
+    if_unlabelled: Array
+    """The chance that each candidate is true, given that it has no label."""
     labelled_shares: Array
     """c for each relation."""
+    missing_share: float
+    """Of all true triples."""
 
-    @classmethod
-    def fit(cls, signs: Array, relations: Ints, labelled: NDArray[np.bool_], count: int) -> Self:
-        """`signs` are [candidates, SIGNS]. Whether a triple is a candidate must not depend on its label."""
-        x, kinds, y = torch.tensor(signs), torch.tensor(relations, dtype=torch.long), torch.tensor(labelled)
-        means, spreads, own_spreads = map(x.new_tensor, (_MEANS, _SPREADS, _RELATION_SPREADS))
-        deviations = x.new_zeros(1 + count, len(means), requires_grad=True)
-        optimizer = torch.optim.LBFGS([deviations], max_iter=200, line_search_fn="strong_wolfe")
 
-        def log_odds() -> tuple[Tensor, Tensor]:
-            weights = means + spreads * deviations[0] + own_spreads * deviations[1:]
-            return (x * weights[kinds, :-1]).sum(1), weights[:, -1]
+def estimate(signs: Array, relations: Ints, labelled: NDArray[np.bool_], counts: Ints) -> Omission:
+    """`signs` are [candidates, SIGNS], and `counts` each relation's labels. Candidacy must not depend on a label.
 
-        def loss() -> Tensor:
-            optimizer.zero_grad()
-            true, shares = log_odds()
-            unlabelled = torch.logaddexp(logsigmoid(-true), logsigmoid(true) + logsigmoid(-shares)[kinds])
-            likelihood = torch.where(y, logsigmoid(true) + logsigmoid(shares)[kinds], unlabelled).sum()
-            (total := deviations.square().sum() / 2 - likelihood).backward()
-            return total
+    Where a labeller skips a whole document's triples of a relation, the other labels make those look false, and
+    nothing seems to be missing. So they are trusted only for the part of the scorer's estimate that they confirm.
+    """
+    alone = signs * (np.arange(len(SIGNS)) < _SCORERS_SIGNS)
+    plain, informed = (_fit(own, relations, labelled, counts) for own in (alone, signs))
+    trust = min(1.0, informed.missing_share / plain.missing_share)
+    return replace(
+        plain,
+        true=trust * informed.true + (1 - trust) * plain.true,
+        if_unlabelled=trust * informed.if_unlabelled + (1 - trust) * plain.if_unlabelled,
+    )
 
-        optimizer.step(loss)
-        return cls(*(part.detach().sigmoid().numpy() for part in log_odds()))
 
-    def missing_share(self, labels: Ints) -> float:
-        """Of all true triples, given each relation's count of labels."""
-        return float(1 - labels.sum() / (labels / self.labelled_shares).sum())
+def _fit(signs: Array, relations: Ints, labelled: NDArray[np.bool_], counts: Ints) -> Omission:
+    x, kinds, y = torch.tensor(signs), torch.tensor(relations, dtype=torch.long), torch.tensor(labelled)
+    means, spreads, own_spreads = map(x.new_tensor, (_MEANS, _SPREADS, _RELATION_SPREADS))
+    deviations = x.new_zeros(1 + len(counts), len(means), requires_grad=True)
+    optimizer = torch.optim.LBFGS([deviations], max_iter=200, line_search_fn="strong_wolfe")
 
-    def if_unlabelled(self, missing_share: float) -> Array:
-        """The chance that each candidate is true, given that it has no label.
+    def log_odds() -> tuple[Tensor, Tensor]:
+        weights = means + spreads * deviations[0] + own_spreads * deviations[1:]
+        return (x * weights[kinds, :-1]).sum(1), weights[:, -1]
 
-        The overall share ranks better here than each relation's own, which rests on few candidates.
-        """
-        chances: Array = self.true * missing_share / (1 - self.true * (1 - missing_share))
-        return chances
+    def loss() -> Tensor:
+        optimizer.zero_grad()
+        true, shares = log_odds()
+        unlabelled = torch.logaddexp(logsigmoid(-true), logsigmoid(true) + logsigmoid(-shares)[kinds])
+        likelihood = torch.where(y, logsigmoid(true) + logsigmoid(shares)[kinds], unlabelled).sum()
+        (total := deviations.square().sum() / 2 - likelihood).backward()
+        return total
+
+    optimizer.step(loss)
+    true, shares = (part.detach().sigmoid().numpy() for part in log_odds())
+    # The overall share ranks better than each relation's own, which rests on few candidates.
+    missing = float(1 - counts.sum() / (counts / shares).sum())
+    return Omission(true, true * missing / (1 - true * (1 - missing)), shares, missing)

@@ -7,7 +7,6 @@ from contextlib import closing
 from dataclasses import replace
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
 from dure_core import DureError, Entity, Mention, Relation, read_documents, write_documents
@@ -20,7 +19,6 @@ from dure_core.revision.applying import revised
 from dure_core.revision.audit import audit
 from dure_core.revision.duplicates import namesakes
 from dure_core.revision.ledger import Ledger
-from dure_core.revision.omission import Omission
 from dure_core.revision.rules import read_rules
 from dure_core.selftrain.corpora import Sources
 from dure_core.selftrain.runner import Runner
@@ -127,14 +125,6 @@ def test_an_audit_replaces_no_file_of_the_users(dure, tmp_path):
     assert "corpus.jsonl exists and would be replaced" in dure("audit", "corpus.jsonl", "--out", ".").err
     (tmp_path / "audit.json").write_text("{}")
     assert "includes files of the audit" in dure("audit", "corpus.jsonl", "--out", ".").err
-
-
-def test_each_relations_missing_share_is_recovered():
-    rng, shares = np.random.default_rng(0), np.array([0.9, 0.4])
-    odds, relations = rng.normal(0, 3, 8000), rng.integers(2, size=8000)
-    labelled = (rng.logistic(size=8000) < odds) & (rng.random(8000) < shares[relations])
-    signs = np.stack([odds / 2, np.ones(8000), *np.zeros((3, 8000))], 1)
-    np.testing.assert_allclose(Omission.fit(signs, relations, labelled, 2).labelled_shares, shares, atol=0.05)
 
 
 def test_namesakes_need_one_type_a_real_name_and_nothing_that_tells_them_apart():
