@@ -31,4 +31,6 @@ def paired_bootstrap(counts: NDArray[np.int64]) -> list[Difference]:
 
 
 def _f1(counts: NDArray[np.number]) -> NDArray[np.float64]:
-    return np.asarray(2 * counts[..., 0] / np.maximum(counts[..., 1], 1), np.float64)
+    correct, total = counts[..., 0], counts[..., 1].clip(min=1)  # nested in NumPy calls, these cost mypy minutes
+    scores: NDArray[np.float64] = 2 * correct / total
+    return scores
