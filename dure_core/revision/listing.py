@@ -134,20 +134,14 @@ class _Audit:
         for rule, fact in applied((rule for rule in self._rules if rule.kind == "chain"), self._labels):
             chains[fact] = max(chains[fact], self._rules[rule])
 
-        triples, odds, labelled = (
-            part[self._likely] for part in (self._scores.triples, self._scores.odds, self._scores.labelled)
-        )
-        facts = [self._facts[row] for row in self._likely]
-        return np.column_stack(
-            [
-                odds,
-                np.ones(len(facts)),
-                np.greater([heads[d, head, kind] for d, head, _, kind in facts], labelled),
-                np.greater([tails[d, tail, kind] for d, _, tail, kind in facts], labelled),
-                [chains.get(fact, 0) for fact in facts],
-                *(track_record(triples[:, [0, end, 3]], sigmoid(odds), labelled) for end in (1, 2)),
-            ]
-        )
+        scores, likely = self._scores, self._likely
+        triples, odds, labelled = scores.triples[likely], scores.odds[likely], scores.labelled[likely]
+        rows = [
+            (1, heads[d, head, kind] > own, tails[d, tail, kind] > own, chains.get((d, head, tail, kind), 0))
+            for (d, head, tail, kind), own in zip((self._facts[row] for row in likely), labelled, strict=True)
+        ]
+        records = [track_record(triples[:, [0, end, 3]], sigmoid(odds), labelled) for end in (1, 2)]
+        return np.column_stack([odds, np.array(rows, np.float64).reshape(-1, 4), *records])
 
     def _ends(self, fact: Fact) -> tuple[Entity, Entity]:
         entities = self._documents[fact[0]].entities or []

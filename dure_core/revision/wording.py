@@ -10,6 +10,10 @@ from dure_core.revision.questions import Claim, Question
 
 _LONG = 8000  # characters
 _CLAIM = Markup('<mark style="{}">{}</mark> {} <mark style="{}">{}</mark>')
+_QUESTION = Markup(  # Label Studio takes away the usual margins
+    '<p>{}</p><h2 style="margin: .6em 0">{}</h2>'
+    '<p style="margin: 1em 0; white-space: pre-wrap; overflow-wrap: anywhere">{}</p><p><small>{}</small></p>'
+)
 _REASONS = {
     layout.MISSING: "It is not labelled, and a scorer finds it likely ({:.2f}).",
     layout.IMPLIED: "It is not labelled, and a rule implies it ({:.2f}).",
@@ -36,9 +40,7 @@ def as_html(question: Question, document: Document, schema: Schema, whole: bool 
     notes += [Markup("Rule: {}.").format(question.rule)] if question.rule else []
     notes += [Markup("The scorer prefers {}.").format(worded(question.instead))] if question.instead else []
     notes += [Markup("The answer also holds for {}.").format(worded(image)) for image in question.claims[1:]]
-    return Markup(
-        '<p>{}</p><h2>{}</h2><p style="white-space: pre-wrap; overflow-wrap: anywhere">{}</p><p><small>{}</small></p>'
-    ).format(
+    return _QUESTION.format(
         "Does the text state this?" if kind else "Are these one entity?",
         worded(question.claims[0]),
         marked_pair(document, entities[head], entities[tail], question.evidence, 400 if cut else None),

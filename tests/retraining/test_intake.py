@@ -2,12 +2,17 @@ import json
 import random
 import shutil
 import threading
+from collections import Counter
 from dataclasses import replace
 
 import pytest
 
 from dure_core import DureError, read_documents
 from dure_core.documents.formats.jsonl import to_record
+from dure_core.revision.applying import revised
+from dure_core.revision.layout import MISSING
+from dure_core.revision.ledger import Decision
+from dure_core.revision.questions import Question, document_key
 from dure_flows.retraining.config import Config
 from dure_flows.retraining.corpus import QUARANTINE, REPORT
 from dure_flows.retraining.selection import select
@@ -43,6 +48,19 @@ def test_a_grown_file_does_not_undo_later_replacements_and_withdrawals(inbox):
     inbox.take()
     inbox.drop("log.jsonl", a, b, c)
     assert stored(inbox.take()) == {a.id: to_record(replace(a, relations=[])), c.id: to_record(c)}
+
+
+def test_a_revised_corpus_replaces_the_labels_and_keeps_its_reviews(inbox):
+    documents = list(easy(3, 1))
+    thinned = [replace(documents[0], relations=[]), *documents[1:]]
+    inbox.drop("labelled.jsonl", *thinned)
+    inbox.take()
+    claim = "e0", "e1", documents[0].relations[0].type
+    accepted = Decision(Question(MISSING, document_key(thinned[0]), [claim], 0.9, []), True, ["ann"], 1)
+    inbox.drop("revised.jsonl", *revised(thinned, [accepted], Counter()))
+    records = stored(inbox.take())
+    (added,), (review,) = (records[documents[0].id][part] for part in ("relations", "reviews"))
+    assert len(records) == 3 and (added["type"], added["found_by"], review["reviewers"]) == (claim[2], "model", ["ann"])
 
 
 def test_any_series_of_deliveries_leaves_the_last_version_of_each_document(inbox):
