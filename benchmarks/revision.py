@@ -1,6 +1,7 @@
 """What an audit and `dure suggest` win, with reviewers and labellers simulated from gold labels.
 
-python -m benchmarks.revision audit|suggest FOLDER WORK [--seeds N...] [--hide pairs|relations]
+python -m benchmarks.revision audit FOLDER WORK [--seeds N...] [--hide pairs|relations]
+python -m benchmarks.revision suggest FOLDER WORK [--seeds N...]
 
 FOLDER has the files of docs/results.md. Steps are kept in DURE_HOME, so a stopped run resumes.
 """
@@ -110,13 +111,13 @@ def suggesting(folder, work, seeds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=("audit", "suggest"))
-    for argument in ("folder", "work"):
-        parser.add_argument(argument, type=Path)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], metavar="N", help="of the trainings")
-    parser.add_argument("--hide", choices=HIDDEN_TOGETHER, default="pairs", help="of a document, before the audit")
-    options = parser.parse_args()
-    if options.what == "audit":
-        auditing(options.folder, options.work, options.seeds, options.hide)
-    else:
-        suggesting(options.folder, options.work, options.seeds)
+    add = parser.add_subparsers(required=True).add_parser
+    commands = {auditing: add("audit"), suggesting: add("suggest")}
+    for run, command in commands.items():
+        command.set_defaults(run=run)
+        for argument in ("folder", "work"):
+            command.add_argument(argument, type=Path)
+        command.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], metavar="N", help="of the trainings")
+    commands[auditing].add_argument("--hide", choices=HIDDEN_TOGETHER, default="pairs", help="what goes together")
+    options = vars(parser.parse_args())
+    options.pop("run")(**options)

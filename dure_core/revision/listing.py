@@ -19,7 +19,7 @@ from dure_core.files import create_text, json_line, read_json, write_json
 from dure_core.model.adjustment import Rule
 from dure_core.revision import layout
 from dure_core.revision.duplicates import namesakes
-from dure_core.revision.omission import estimate, track_record
+from dure_core.revision.omission import Omission, estimate, track_record
 from dure_core.revision.rules import confidences, mirror_rules
 from dure_core.revision.scorers import HOPELESS, Scores, held_out
 from dure_core.steps import step
@@ -66,9 +66,8 @@ class _Audit:
         kinds = list(self._schema.index)
         self._facts: list[Fact] = [(d, head, tail, kinds[r]) for d, head, tail, r in scores.triples.tolist()]
         self._likely, counts = np.flatnonzero(scores.likely), Counter(fact[3] for fact in self._labels)
-        relations, labelled = scores.triples[self._likely, 3], scores.labelled[self._likely]
         self._counts = np.array([counts[kind] for kind in kinds], np.int32)
-        self._omission = estimate(self._signs(), relations, labelled, self._counts)
+        self._omission = self._estimated()
 
     def missing(self) -> Iterator[Record]:
         for row, true, chance in zip(self._likely, self._omission.true, self._omission.if_unlabelled, strict=True):
@@ -126,8 +125,8 @@ class _Audit:
         confident = (rule for rule, confidence in self._rules.items() if confidence >= _LEAST_CONFIDENCE)
         return sorted(confident, key=lambda rule: (-self._rules[rule], repr(rule)))
 
-    def _signs(self) -> Array:
-        """`omission.SIGNS`: the scorer's odds, and what the labels of the document's other pairs say."""
+    def _estimated(self) -> Omission:
+        """From the scorer's odds, and what the labels of the document's other pairs say."""
         heads = Counter((d, head, kind) for d, head, _, kind in self._labels)
         tails = Counter((d, tail, kind) for d, _, tail, kind in self._labels)
         chains = defaultdict[Fact, float](float)
@@ -136,12 +135,15 @@ class _Audit:
 
         scores, likely = self._scores, self._likely
         triples, odds, labelled = scores.triples[likely], scores.odds[likely], scores.labelled[likely]
-        rows = [
-            (1, heads[d, head, kind] > own, tails[d, tail, kind] > own, chains.get((d, head, tail, kind), 0))
-            for (d, head, tail, kind), own in zip((self._facts[row] for row in likely), labelled, strict=True)
-        ]
-        records = [track_record(triples[:, [0, end, 3]], sigmoid(odds), labelled) for end in (1, 2)]
-        return np.column_stack([odds, np.array(rows, np.float64).reshape(-1, 4), *records])
+        facts, chances = [self._facts[row] for row in likely], sigmoid(odds)
+        signs: dict[str, Array] = {
+            "head has another": np.minimum(np.array([heads[d, h, kind] for d, h, _, kind in facts]) - labelled, 1),
+            "tail has another": np.minimum(np.array([tails[d, t, kind] for d, _, t, kind in facts]) - labelled, 1),
+            "chain": np.array([chains.get(fact, 0.0) for fact in facts]),
+            "head's record": track_record(triples[:, [0, 1, 3]], chances, labelled),
+            "tail's record": track_record(triples[:, [0, 2, 3]], chances, labelled),
+        }
+        return estimate(odds, signs, triples[:, 3], labelled, self._counts)
 
     def _ends(self, fact: Fact) -> tuple[Entity, Entity]:
         entities = self._documents[fact[0]].entities or []

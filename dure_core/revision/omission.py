@@ -4,6 +4,7 @@ A true triple of relation r is labelled with chance c(r), whatever the scorer th
 among the likeliest candidates, the labelled share levels off at c(r).
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,12 +16,17 @@ from torch.nn.functional import logsigmoid
 from dure_core.evaluation.calibration import Array
 from dure_core.model.vocabulary import Ints
 
-SIGNS = ("odds", "one", "head has another", "tail has another", "chain", "head's record", "tail's record")
-_SCORERS_SIGNS = 2  # the first ones, which read no label
-# Normal priors on the weight of each sign and, last, on the log odds of c.
-_MEANS = (1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 2.0)
-_SPREADS = (1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.5)
-_RELATION_SPREADS = (0.0, 0.5, 1.0, 1.0, 0.0, 0.3, 0.3, 0.5)
+# Normal priors: a weight's mean, its spread, and the spread of each relation's own about it.
+_SIGN_PRIORS = {
+    "odds": (1.0, 1.0, 0.0),
+    "bias": (0.0, 1.0, 0.5),
+    "head has another": (0.0, 1.0, 1.0),
+    "tail has another": (0.0, 1.0, 1.0),
+    "chain": (0.0, 1.0, 0.0),
+    "head's record": (0.0, 1.0, 0.3),
+    "tail's record": (0.0, 1.0, 0.3),
+}
+_SHARE_PRIOR = 2.0, 1.5, 0.5  # on the log odds of c
 _IMAGINED_LABELS = 0.5
 
 
@@ -47,14 +53,16 @@ class Omission:
     """Of all true triples."""
 
 
-def estimate(signs: Array, relations: Ints, labelled: NDArray[np.bool_], counts: Ints) -> Omission:
-    """`signs` are [candidates, SIGNS], and `counts` each relation's labels. Candidacy must not depend on a label.
+def estimate(
+    odds: Array, signs: Mapping[str, Array], relations: Ints, labelled: NDArray[np.bool_], counts: Ints
+) -> Omission:
+    """`signs` are read off the other labels, and `counts` are each relation's. Candidacy must not depend on a label.
 
     Where a labeller skips a whole document's triples of a relation, the other labels make those look false, and
     nothing seems to be missing. So they are trusted only for the part of the scorer's estimate that they confirm.
     """
-    alone = signs * (np.arange(len(SIGNS)) < _SCORERS_SIGNS)
-    plain, informed = (_fit(own, relations, labelled, counts) for own in (alone, signs))
+    alone = {"odds": odds, "bias": np.ones(len(odds))}
+    plain, informed = (_fit(own, relations, labelled, counts) for own in (alone, {**alone, **signs}))
     trust = min(1.0, informed.missing_share / plain.missing_share)
     return replace(
         plain,
@@ -63,9 +71,10 @@ def estimate(signs: Array, relations: Ints, labelled: NDArray[np.bool_], counts:
     )
 
 
-def _fit(signs: Array, relations: Ints, labelled: NDArray[np.bool_], counts: Ints) -> Omission:
-    x, kinds, y = torch.tensor(signs), torch.tensor(relations, dtype=torch.long), torch.tensor(labelled)
-    means, spreads, own_spreads = map(x.new_tensor, (_MEANS, _SPREADS, _RELATION_SPREADS))
+def _fit(signs: Mapping[str, Array], relations: Ints, labelled: NDArray[np.bool_], counts: Ints) -> Omission:
+    x = torch.tensor(np.column_stack(list(signs.values())))
+    kinds, y = torch.tensor(relations, dtype=torch.long), torch.tensor(labelled)
+    means, spreads, own_spreads = x.new_tensor([*(_SIGN_PRIORS[name] for name in signs), _SHARE_PRIOR]).T
     deviations = x.new_zeros(1 + len(counts), len(means), requires_grad=True)
     optimizer = torch.optim.LBFGS([deviations], max_iter=200, line_search_fn="strong_wolfe")
 

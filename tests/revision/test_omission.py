@@ -4,22 +4,20 @@ import numpy as np
 import pytest
 
 from dure_core.evaluation.calibration import sigmoid
-from dure_core.revision.omission import SIGNS, estimate, track_record
+from dure_core.revision.omission import estimate, track_record
 
 COUNT, GROUP = 8000, 8
 
 
-def estimated(odds, relations, labelled, *others):
-    signs = np.zeros((COUNT, len(SIGNS)))
-    signs[:, : 2 + len(others)] = np.column_stack([odds, np.ones(COUNT), *others])
-    return estimate(signs, relations, labelled, np.bincount(relations[labelled]))
+def estimated(odds, signs, relations, labelled):
+    return estimate(odds, signs, relations, labelled, np.bincount(relations[labelled]))
 
 
 def test_each_relations_missing_share_is_recovered():
     rng, shares = np.random.default_rng(0), np.array([0.9, 0.4])
     odds, relations = rng.normal(0, 3, COUNT), rng.integers(2, size=COUNT)
     labelled = (rng.logistic(size=COUNT) < odds) & (rng.random(COUNT) < shares[relations])
-    np.testing.assert_allclose(estimated(odds / 2, relations, labelled).labelled_shares, shares, atol=0.05)
+    np.testing.assert_allclose(estimated(odds / 2, {}, relations, labelled).labelled_shares, shares, atol=0.05)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -32,7 +30,8 @@ def test_other_labels_help_unless_they_are_missing_too(seed, skips_groups, least
     labelled = true & (rng.random(COUNT)[groups if skips_groups else slice(None)] > 0.3)
     another = np.bincount(groups, labelled)[groups] > labelled
     record = track_record(groups[:, None], 0.7 * sigmoid(odds / 2), labelled)
-    omission = estimated(odds / 2, np.zeros(COUNT, int), labelled, another, record)
+    signs = {"head has another": another, "head's record": record}
+    omission = estimated(odds / 2, signs, np.zeros(COUNT, int), labelled)
 
     def found(scores):
         return true[~labelled][np.argsort(-scores[~labelled])[:800]].sum()
