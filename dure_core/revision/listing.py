@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +30,10 @@ _LEAST_TRUE = 0.2  # the loosened threshold
 _LEAST_CONFIDENCE = 0.5
 _LEAST_DOUBT = 0.25
 _FOUND = -2.0  # the log odds from which a scorer counts as knowing a label
+_KNOWN_LABELS, _RARITY = 10, 0.25
 
 
-@step(version=3)
+@step(version=4)
 def list_findings(out: Path, folds: Path, scored: Sequence[Path], given: Sequence[Rule]) -> None:
     audit = _Audit(folds, Scores.load(scored), given)
     lists = {
@@ -42,7 +44,8 @@ def list_findings(out: Path, folds: Path, scored: Sequence[Path], given: Sequenc
     }
     counts = {}
     for kind, records in lists.items():
-        ranked = sorted(records, key=lambda r: (-r["score"], r["document"], r["head"], r["tail"], r["type"]))
+        worth = audit.worth if kind == layout.MISSING else itemgetter("score")
+        ranked = sorted(records, key=lambda r: (-worth(r), r["document"], r["head"], r["tail"], r["type"]))
         counts[kind] = len(ranked)
         with create_text(out / layout.LISTS[kind]) as stream:
             stream.writelines(json_line(record | {"score": round(record["score"], 4)}) for record in ranked)
@@ -78,6 +81,11 @@ class _Audit:
             ):
                 sentences = self._sentences(fact[0])
                 yield self._record(fact, chance, [sentences[n] for n in sorted(self._scores.evidence[row]) if n >= 0])
+
+    def worth(self, missing: Record) -> float:
+        """What asking is likely to teach: one more label counts for less, the more its relation has."""
+        labels = self._counts[self._schema.index[missing["type"]]]
+        return float(missing["score"] / (labels + _KNOWN_LABELS) ** _RARITY)
 
     def implied(self) -> Iterator[Record]:
         best: dict[Fact, Rule] = {}

@@ -7,7 +7,9 @@ from contextlib import closing
 from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 from dure_core import DureError, Entity, Mention, Relation, read_documents, write_documents
 from dure_core.documents.document import Review
@@ -19,6 +21,7 @@ from dure_core.revision.applying import revised
 from dure_core.revision.audit import audit
 from dure_core.revision.duplicates import namesakes
 from dure_core.revision.ledger import Ledger
+from dure_core.revision.listing import list_findings
 from dure_core.revision.rules import read_rules
 from dure_core.selftrain.corpora import Sources
 from dure_core.selftrain.runner import Runner
@@ -63,7 +66,8 @@ def run(tmp_path_factory, quick):
 def test_it_finds_what_was_planted(run):
     missing = listed(run.folder / "out", "missing")
     assert len(run.hidden & triples(missing[:27])) >= 22 and len(missing) < 48
-    assert [r["score"] for r in missing] == sorted((r["score"] for r in missing), reverse=True)
+    scores = [r["score"] for r in missing if r["type"] == "born in"]
+    assert len(scores) > 5 and scores == sorted(scores, reverse=True)
     assert all(r["evidence"][0]["start"] == 0 for r in missing if r["document"] != "twice")
     wrong = listed(run.folder / "out", "wrong")[0]
     assert wrong["document"] == "1-30" and wrong["instead"] == {"head": "e0", "tail": "e1", "type": wrong["type"]}
@@ -118,6 +122,30 @@ def test_no_scorer_learns_from_a_text_that_it_scores(store, tmp_path):
         )
     with pytest.raises(DureError, match="10 folds needs as many texts with a gold relation, not 9"):
         scorers.split_folds(store, sources, 10)
+
+
+def test_a_rare_relation_is_asked_about_before_a_slightly_likelier_frequent_one(store, tmp_path):
+    kinds = [["frequent"]] * 90 + [["rare"]] * 3 + [[]] * 3
+    write_documents(
+        (marked(f"[A:X] [B:X] {n}", *(("A", kind, "B") for kind in own), id=f"{n}") for n, own in enumerate(kinds)),
+        tmp_path / "corpus.jsonl",
+    )
+    folds = scorers.split_folds(store, Sources([tmp_path / "corpus.jsonl"], [], [], [], None), 2)
+    ids = [int(d.id) for fold in scorers.held_out(folds) for d in read_documents(fold)]
+    guesses = [(own[0], 3.0) for own in kinds[:93]] + [("frequent", 3.0), ("rare", 2.7), ("rare", 0.2)]
+    index = Schema.load(folds / layout.SCHEMA).index
+    scores = scorers.Scores(
+        np.array([(place, 0, 1, index[guesses[n][0]]) for place, n in enumerate(ids)], np.int32),
+        np.array([guesses[n][1] for n in ids]),
+        labelled=np.array(ids) < 93,
+        likely=np.ones(96, bool),
+        evidence=np.full((96, 1), -1, np.int32),
+    )
+    (tmp_path / "scored").mkdir()
+    save_file(vars(scores), tmp_path / "scored/scores.safetensors")
+    missing = listed(list_findings(store, folds, [tmp_path / "scored"], []), "missing")
+    assert [r["document"] for r in missing] == ["94", "93", "95"]
+    assert missing[0]["score"] < missing[1]["score"]
 
 
 def test_an_audit_replaces_no_file_of_the_users(dure, tmp_path):
