@@ -145,8 +145,8 @@ class _Audit:
         triples, odds, labelled = scores.triples[likely], scores.odds[likely], scores.labelled[likely]
         facts, chances = [self._facts[row] for row in likely], sigmoid(odds)
         signs: dict[str, Array] = {
-            "head has another": np.minimum(np.array([heads[d, h, kind] for d, h, _, kind in facts]) - labelled, 1),
-            "tail has another": np.minimum(np.array([tails[d, t, kind] for d, _, t, kind in facts]) - labelled, 1),
+            "head has another": np.where(labelled < [heads[d, h, kind] for d, h, _, kind in facts], 1.0, 0.0),
+            "tail has another": np.where(labelled < [tails[d, t, kind] for d, _, t, kind in facts], 1.0, 0.0),
             "chain": np.array([chains.get(fact, 0.0) for fact in facts]),
             "head's record": track_record(triples[:, [0, 1, 3]], chances, labelled),
             "tail's record": track_record(triples[:, [0, 2, 3]], chances, labelled),
