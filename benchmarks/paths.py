@@ -139,7 +139,7 @@ def sampling(folder: str, corpus: str, labelled: str) -> dict:
 
 def round(folder: str, corpus: str, labelled: str) -> dict:
     """Pseudo labels for the corpus, triples in the paper's proportion, one pass of training, and calibration."""
-    settings = Settings.of(_preset(), {"writer": "latest", "samples": 8, "max_tokens": 128})
+    settings = Settings.of(_preset(), {"writer": "latest", "samples": 8, "max_tokens": 128, "round_epochs": 1})
     store, marks = _store(), [time.perf_counter()]
     write_documents(islice(read_documents(labelled), 16), dev := store.root.with_name("dev.jsonl"))
     write_json(scores := store.root.with_name("scores.json"), {"per_relation": {}})

@@ -87,14 +87,14 @@ class RoundSettings:
     """They choose the steps, and name none."""
 
     distant_epochs: float = _within(1.0, 0.001)
-    rounds: int = _within(2, 0)
+    rounds: int = _within(1, 0)
     round_epochs: float = _within(1.0, 0.001)
     round_steps: int | None = _within(None, 1)
     round_learning_rate: float | None = _within(None, 0)
-    round_masking: float = _within(0.2, 0, 0.9)
+    round_masking: float = _within(0.1, 0, 0.9)
     round_finder_share: float = _within(0.25, 0.01, 1)
-    labelled_share: float = _within(0.4, 0, 0.99)
-    label_softness: float = _within(0.5, 0, 2)
+    labelled_share: float = _within(0.2, 0, 0.99)
+    label_softness: float = _within(1.0, 0, 2)
     adjusting: bool = True
     pseudo_labels: bool = True
     keeping: Literal["all", "rebalanced", "adaptive"] = "all"
@@ -121,9 +121,8 @@ class SamplingSettings:
     max_tokens: int = _within(64, 4, 4096)
 
 
-_STUDENT = {"rounds": 1, "labelled_share": 0.2, "round_masking": 0.1, "label_softness": 1}
 PRESETS: dict[str, dict[str, object]] = {
-    "base": {},
+    "base": {"fallback_teacher": "google/flan-t5-large", "round_epochs": 2},
     "cpu": {
         "backbone": "google/flan-t5-small",
         "generator_backbone": "google/flan-t5-base",
@@ -133,12 +132,12 @@ PRESETS: dict[str, dict[str, object]] = {
         "attention_dropout": 0,
         "fallback_teacher": "google/flan-t5-base",
         "teacher_learning_rate": 3e-4,
-        **_STUDENT,
     },
     "best": {
-        "teachers": ",".join(["google/flan-t5-large"] * 3),
+        "backbone": "google/flan-t5-large",
+        "generator_backbone": "google/flan-t5-base",
+        "teachers": "google/flan-t5-large,google/flan-t5-large",
         "round_epochs": 2.5,
-        **_STUDENT,
     },
     "paper": {
         "finder": False,
