@@ -7,7 +7,14 @@ schema: ../redocred/rel_info.json
 frequent: P17,P131,P27,P150,P175,P577,P463,P527,P495,P361
 preset: cpu
 scored: last
-settings: {label_share: 0.25, finder: false, pseudo_labels: false, round_steps: 200, round_masking: 0, labelled_share: 0.5}
+settings:
+  label_share: 0.25
+  finder: false
+  pseudo_labels: false
+  rounds: 2
+  round_steps: 200
+  round_masking: 0
+  labelled_share: 0.5
 grid:
   seed: [0, 1, 2]
 variants:
