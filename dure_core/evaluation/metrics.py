@@ -80,6 +80,11 @@ def evaluate(
     return {**scores, "end_to_end": tally.end_to_end, "frequent": list(frequent), "per_relation": per_relation}
 
 
+def has_long_tail(scores: Mapping[str, Any]) -> bool:
+    """Without one, `lt_f1` is 0 and is not to be shown."""
+    return any(kind not in scores["frequent"] for kind in scores["per_relation"])
+
+
 def commonest(counts: Mapping[str, int]) -> list[str]:
     return sorted(counts, key=lambda kind: (-counts[kind], kind))[:FREQUENT_COUNT]
 

@@ -77,8 +77,9 @@ def test_the_shipped_grids_load_and_their_rows_differ():
 
 
 def test_rows_have_the_mean_and_spread_of_the_chosen_rounds(grid):
-    def report(f1):
-        rounds = [{"dev": {"f1": 0, "lt_f1": 0}}, {"dev": {"f1": f1, "lt_f1": 0.25}}]
+    def report(f1, frequent="a"):
+        relations = {"per_relation": {"a": {}, "b": {}}, "frequent": list(frequent)}
+        rounds = [{"dev": {"f1": 0, "lt_f1": 0}}, {"dev": {"f1": f1, "lt_f1": 0.25, **relations}}]
         return {"chosen": 1, "rounds": rounds, "test": None}
 
     found = grid("labelled: a\ngrid: {seed: [0, 1, 2]}").cells
@@ -87,3 +88,4 @@ def test_rows_have_the_mean_and_spread_of_the_chosen_rounds(grid):
         ["all", "3", "60.00 ± 10.00", "25.00 ± 0.00"],
     ]
     assert cells.table(cells.summary(found[:1], [report(0.5)]))[1] == ["all", "1", "50.00", "25.00"]
+    assert cells.table(cells.summary(found[:1], [report(0.5, frequent="ab")]))[1] == ["all", "1", "50.00"]

@@ -18,7 +18,8 @@ from dure_flows.adapters.tracking.runs import metric_names
 def test_extract_then_evaluate(dure, trained, data, format):
     assert dure("extract", trained.model, data / "test.jsonl", "--out", "out", "--format", format).code == 0
     assert json.loads(dure("evaluate", data / "test.jsonl", "out", "--json").out)["f1"] == 1
-    assert "born in" in dure("evaluate", data / "test.jsonl", "out").out
+    assert "born in" in (table := dure("evaluate", data / "test.jsonl", "out").out) and "Long-tail" not in table
+    assert "Long-tail" in dure("evaluate", data / "test.jsonl", "out", "--frequent", "born in").out
 
 
 def test_predictions_are_not_gold(dure, trained, data):

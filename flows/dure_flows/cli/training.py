@@ -12,6 +12,7 @@ import dure_flows
 from dure_core.configuration import checked_name, read_config, settings_of
 from dure_core.documents.corpus import read_documents
 from dure_core.errors import DureError
+from dure_core.evaluation.metrics import has_long_tail
 from dure_core.files import claim
 from dure_core.selftrain.corpora import Sources
 from dure_core.selftrain.holdout import seen_files
@@ -121,11 +122,10 @@ def warm_up() -> None:
 
 def _row(summary: dict[str, Any], chosen: int) -> list[object]:
     dev, texts = summary["dev"], summary["generator"]
-    has_tail = any(relation not in dev["frequent"] for relation in dev["per_relation"])
     return [
         f"{summary['round']}{' *' * (summary['round'] == chosen)}",
         *(percent(dev[key]) for key in ("precision", "recall", "f1")),
-        percent(dev["lt_f1"]) if has_tail else "-",
+        percent(dev["lt_f1"]) if has_long_tail(dev) else "-",
         sum(summary["pseudo_labels"].values()) if summary["pseudo_labels"] else "-",
         f"{texts['accepted']} of {texts['samples']}" if texts else "-",
         percent(texts["dist"]) if texts else "-",

@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
+from dure_core.evaluation.metrics import has_long_tail
 from dure_flows.reports.outcome import Outcome
 
 _BEFORE, _AFTER, _OTHER = "#98a2ad", "#1257b8", "#c26100"
@@ -61,7 +62,7 @@ def _counts_on(axes: Axes, side: str, label: str, most: int) -> None:
 def by_round(axes: Axes, outcome: Outcome) -> None:
     scores = [summary["dev"] for summary in outcome.report["rounds"]]
     axes.plot(_percent([own["f1"] for own in scores]), "o-", color=_AFTER, label="all")
-    if scores[0]["per_relation"].keys() - set(scores[0]["frequent"]):
+    if has_long_tail(scores[0]):
         axes.plot(_percent([own["lt_f1"] for own in scores]), "s--", color=_OTHER, label="long tail")
     if "raw" in scores[0]:
         axes.plot(_percent([own["raw"]["f1"] for own in scores]), "^:", color=_BEFORE, label="from raw text")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dure_core.documents.corpus import read_documents
 from dure_core.documents.schema import Schema
-from dure_core.evaluation.metrics import TrainingFacts
+from dure_core.evaluation.metrics import TrainingFacts, has_long_tail
 from dure_core.files import create_text, read_json, whole
 from dure_core.pages.templates import asset, page, rendered
 from dure_core.selftrain.corpora import SCHEMA, TRAIN
@@ -30,6 +30,7 @@ def write_page(out: Path, name: str, corpora: Path, inspections: Mapping[int, Pa
         outcome=outcome,
         sentences=verdict.sentences(outcome),
         charts=charts,
+        has_long_tail=has_long_tail,
         inspections=list(inspected.values()),
         meanings=examples.OUTCOMES,
         examples=examples.dev_examples(outcome, inspected[report["chosen"]]["examples"], corpora / DEV),

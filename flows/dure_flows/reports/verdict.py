@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from dure_core.documents.profile import LEAST_TO_LEARN
+from dure_core.evaluation.metrics import has_long_tail
 from dure_flows.reports.outcome import Outcome, Row
 
 _NAMED = 3
@@ -26,7 +27,7 @@ def _result(outcome: Outcome) -> str:
     else:
         verb = "raised" if outcome.report["chosen"] else "took"
         text = f"Self-training {verb} dev F1 from {100 * before['f1']:.1f} to {100 * after['f1']:.1f}"
-        if after["per_relation"].keys() - set(after["frequent"]):
+        if has_long_tail(after):
             text += f", and long-tail F1 went from {100 * before['lt_f1']:.1f} to {100 * after['lt_f1']:.1f}"
         text += "." if outcome.report["chosen"] else ". That is no gain, so the saved model is the one from before."
     return text + (f" On the test set, F1 is {100 * test['f1']:.1f}." if (test := outcome.report["test"]) else "")
