@@ -15,6 +15,7 @@ import time
 import urllib.request
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -38,6 +39,7 @@ def watching() -> Iterator[None]:
             del os.environ[_MARK + token]
 
 
+@cache
 def collect_rarely() -> None:
     """Python's collector would walk the libraries' million objects again and again, which costs a run seconds."""
     gc.set_threshold(100_000)

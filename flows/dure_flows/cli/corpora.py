@@ -15,7 +15,6 @@ from dure_core.errors import DureError, Findings
 from dure_core.evaluation import metrics, predictions
 from dure_core.graph.nodes import Naming, read_aliases
 from dure_flows.adapters import console, storage
-from dure_flows.adapters.processes import collect_rarely
 
 _SCORES = {
     "precision": "Precision",
@@ -61,7 +60,6 @@ def naming(options: Namespace) -> Naming:
 def validate(options: Namespace) -> None:
     from dure_flows.adapters.expectations.validator import Validator
 
-    collect_rarely()
     validator, findings = Validator(options.schema and Schema.load(storage.local(options.schema))), Findings()
     profile, given, total = Profile(findings), {}, 0
     for corpus in options.corpora:

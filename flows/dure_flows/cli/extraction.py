@@ -29,7 +29,6 @@ from dure_flows.adapters import console, storage
 from dure_flows.adapters.devices import on_ray
 from dure_flows.adapters.home import home
 from dure_flows.adapters.models import model_folder
-from dure_flows.adapters.processes import collect_rarely
 from dure_flows.cli.corpora import inputs_apart_from, naming
 
 # A shorter job is not worth the seconds that shards and workers take to start.
@@ -44,7 +43,6 @@ def extract(options: Namespace) -> None:
         raise DureError("Name a CORPUS, or give --text, but not both.")
     if options.corpus and not options.out:
         raise DureError("Name the file to write with --out.")
-    collect_rarely()
     files = inputs_apart_from(options.out, options.corpus) if options.corpus else []
     folder = model_folder(options.model)
     load_calibrations(folder)[0].floor(options.min_score, options.min_precision)  # a wish that cannot be met fails now

@@ -269,8 +269,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         options.corpus += rest  # argparse closes an optional list of arguments at the first option
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    from dure_flows.adapters import console
+    from dure_flows.adapters import console, processes
 
+    processes.collect_rarely()
     console.show_library_notices()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -18,7 +18,6 @@ from dure_core.revision import label_studio, layout
 from dure_core.revision.applying import revised
 from dure_core.revision.ledger import Ledger
 from dure_flows.adapters import console, storage
-from dure_flows.adapters.processes import collect_rarely
 
 _SHOWN_RELATIONS = 15
 
@@ -68,7 +67,6 @@ def _print_audit(summary: dict[str, Any], schema: Schema, place: storage.Place) 
 def review(options: Namespace) -> None:
     if (options.list or options.top) and not options.export:
         raise DureError("--list and --top choose what --export writes. The page has its own choice of list.")
-    collect_rarely()
     ledger = Ledger(Path(options.folder).expanduser(), options.reviewers)
     if options.export:
         _export(ledger, options)
@@ -129,7 +127,6 @@ def _print_status(ledger: Ledger) -> None:
 
 
 def apply(options: Namespace) -> None:
-    collect_rarely()
     ledger, counts = Ledger(Path(options.folder).expanduser()), Counter[str]()
     _refuse_to_replace(ledger, options.out)
     made = ledger.decisions()

@@ -7,14 +7,12 @@ from functools import partial
 
 from dure_core.extractor import Extractor
 from dure_flows.adapters import console, storage
-from dure_flows.adapters.processes import collect_rarely
 from dure_flows.serving.access import Access
 from dure_flows.serving.app import Limits, Service
 from dure_flows.serving.batching import Served
 
 
 def serve(options: Namespace) -> None:
-    collect_rarely()
     wishes = {key: getattr(options, key) for key in ("device", "min_score", "min_precision")}
     load = partial(Extractor.load, **wishes, compile=False)  # a pause would fail the requests that wait
     access = Access.open(options.host, options.port)

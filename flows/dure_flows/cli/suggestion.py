@@ -19,7 +19,6 @@ from dure_core.selftrain import extraction, sharding
 from dure_core.selftrain.holdout import HOLDOUT, TEST, Seen, seen_files
 from dure_flows.adapters import console, storage
 from dure_flows.adapters.models import find_model
-from dure_flows.adapters.processes import collect_rarely
 from dure_flows.cli.corpora import inputs_apart_from
 from dure_flows.cli.extraction import in_shards
 
@@ -27,7 +26,6 @@ _SHOWN_RELATIONS = 3
 
 
 def suggest(options: Namespace) -> None:
-    collect_rarely()
     files = inputs_apart_from(options.out, options.corpus) if options.out else storage.corpus(options.corpus)
     if options.out:
         output_format(storage.place(options.out).copy_path(), options.format)

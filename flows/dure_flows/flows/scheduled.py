@@ -12,7 +12,6 @@ from prefect.states import Completed, Failed, State
 from dure_core.errors import DureError, explained
 from dure_core.files import fingerprint
 from dure_flows.adapters import console, storage
-from dure_flows.adapters.processes import collect_rarely
 from dure_flows.retraining import intake, output
 from dure_flows.retraining.config import Config
 from dure_flows.retraining.corpus import VERSION, Corpus
@@ -43,7 +42,6 @@ def _run(address: str, purpose: str, job: Job) -> State[Any]:
         refusals.append(refusal)
         return corpus
 
-    collect_rarely()  # a deployment starts here, not at the command line
     console.show_library_notices()
     try:
         with console.copied_to(get_run_logger().info), explained():

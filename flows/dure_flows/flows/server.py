@@ -15,7 +15,7 @@ from dure_core.errors import DISK_FULL, DureError
 from dure_core.files import whole
 from dure_flows.adapters import console
 from dure_flows.adapters.home import home
-from dure_flows.adapters.processes import collect_rarely, free_port, server, watching
+from dure_flows.adapters.processes import free_port, server, watching
 
 _LEAST_FREE_BYTES = 1_000_000
 
@@ -27,7 +27,6 @@ def orchestration(ui_port: int | None = None, meanwhile: Callable[[], None] | No
     With `ui_port`, where 0 is any free one, a private server also has its web pages. `meanwhile` is called
     while a private server starts.
     """
-    collect_rarely()
     with ExitStack() as running, _failures_explained():
         running.enter_context(watching())
         # A failure reaches the user as a message. Its traceback still goes to the flow run's log.

@@ -22,7 +22,7 @@ from dure_core.training.launch import Placement, on_this_machine
 from dure_flows.adapters import console
 from dure_flows.adapters.devices import on_ray
 from dure_flows.adapters.home import home
-from dure_flows.adapters.processes import collect_rarely, watching
+from dure_flows.adapters.processes import watching
 
 Result = tuple[str, list[str]]
 """The name of a task's output in the store, and its notices, which no one would see on a worker."""
@@ -122,4 +122,3 @@ def _received(store: Store, result: Result) -> Path:
 def _start_worker(per_device: int) -> None:
     become_worker(per_device)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # it is the flow that stops its workers
-    collect_rarely()
