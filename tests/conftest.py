@@ -1,8 +1,11 @@
 import logging
+import os
+import shutil
 from types import SimpleNamespace
 
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 from playwright.sync_api import sync_playwright
@@ -34,13 +37,21 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def backbone(tmp_path_factory):
+def common(tmp_path_factory):
+    """One folder for all of pytest's processes, so that only one of them trains the tiny model."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+@pytest.fixture(scope="session")
+def backbone(common):
     """A tiny random T5 with Flan-T5's real tokenizer."""
-    folder = tmp_path_factory.mktemp("backbone")
-    AutoTokenizer.from_pretrained("google/flan-t5-small").save_pretrained(folder)
-    torch.manual_seed(0)
-    sizes = {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 2, "num_heads": 4}
-    T5ForConditionalGeneration(T5Config(**sizes, feed_forward_proj="gated-gelu")).save_pretrained(folder)
+    with FileLock(common / "backbone.lock"):
+        if not (folder := common / "backbone").exists():
+            AutoTokenizer.from_pretrained("google/flan-t5-small").save_pretrained(folder)
+            torch.manual_seed(0)
+            sizes = {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 2, "num_heads": 4}
+            T5ForConditionalGeneration(T5Config(**sizes, feed_forward_proj="gated-gelu")).save_pretrained(folder)
     return folder
 
 
@@ -90,9 +101,16 @@ def quick(backbone):
 
 
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory, data, quick):
+def trained(tmp_path_factory, common, data, quick):
     """The base training of the tiny model, with the steps that led to it."""
-    store, settings = Store(tmp_path_factory.mktemp("steps")), Settings.of("cpu", quick)
+    settings, own = Settings.of("cpu", quick), tmp_path_factory.mktemp("steps")
+    with FileLock(common / "steps.lock"):
+        _train(Store(common / "steps"), settings, data)
+        shutil.copytree(common / "steps", own, dirs_exist_ok=True)
+    return _train(Store(own), settings, data)
+
+
+def _train(store, settings, data):
     sources = corpora.Sources(*([data / f"{name}.jsonl"] for name in ("labelled", "dev", "unlabelled", "test")), None)
     split = corpora.prepare(store, sources, settings.data)
     schema, train, dev = (detached(store, split / name) for name in (corpora.SCHEMA, corpora.TRAIN, corpora.DEV))
