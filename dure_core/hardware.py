@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 import torch
+from numpy.typing import ArrayLike
 
 from dure_core.errors import DureError
 
@@ -30,6 +31,12 @@ def choose_device(name: str | None) -> torch.device:
         caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
         os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(Path(caches, "dure", "kernels")))
     return device
+
+
+def sent(values: ArrayLike, device: torch.device) -> torch.Tensor:
+    """The values on the device. A plain copy would first wait until a GPU has done all that it was given."""
+    tensor = torch.as_tensor(values)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
 
 def visible_as(name: str) -> str:

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from dure_core.hardware import sent
 from dure_core.model.packing import aligned
 from dure_core.model.vocabulary import END, PAD, Ints
 from dure_core.model.windows import Window
@@ -26,7 +27,7 @@ def ended(rows: Sequence[Ints | list[int]], device: torch.device) -> Tensor:
     lengths = [len(row) for row in rows]
     grid = padded(rows, PAD, aligned(max(lengths) + 1))
     grid[np.arange(len(rows)), lengths] = END
-    return torch.from_numpy(grid).to(device, non_blocking=True)
+    return sent(grid, device)
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Batch:
             padded([window.owners for window in windows], most),
             np.stack(np.nonzero(exists[:, :, None] & exists[:, None, :] & ~np.eye(most, dtype=bool))),
         )
-        opens, closes, owners, pairs = (torch.from_numpy(a).to(device, non_blocking=True) for a in arrays)
+        opens, closes, owners, pairs = (sent(array, device) for array in arrays)
         return cls(ended([window.tokens for window in windows], device), opens, closes, owners, pairs, most)
 
 
@@ -58,7 +59,7 @@ def pair_targets(windows: Sequence[Window], relation_count: int, device: torch.d
     targets = [np.zeros((window.pair_count, relation_count), np.float32) for window in windows]
     for w, grid in zip(windows, targets, strict=True):
         grid[w.pair_numbers(w.heads, w.tails), w.relations] = w.targets
-    return torch.from_numpy(np.concatenate(targets)).to(device, non_blocking=True)
+    return sent(np.concatenate(targets), device)
 
 
 def by_length(windows: Sequence[Window], budget: int) -> Iterator[list[int]]:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dure_core.hardware import sent
 from dure_core.model.batch import Batch, padded
 from dure_core.model.classifier import context_rows
 from dure_core.model.windows import Window
@@ -29,13 +30,13 @@ class Evidence(nn.Module):
         local = [window.sentences - window.sentences[0] for window in windows]
         counts = np.array([sentences[-1] + 1 for sentences in local])
         count, device = int(counts.max()), weights.device
-        sentences = torch.from_numpy(padded(local, count, weights.shape[1])).to(device)
+        sentences = sent(padded(local, count, weights.shape[1]), device)
         window, head, tail = batch.pairs[:, pairs]
         mass = torch.zeros(len(pairs), count + 1, device=device)
         mass = mass.scatter_add_(1, sentences[window], weights.detach()[context_rows(batch)[pairs]].float())[:, :-1]
         mentioned = torch.zeros(len(windows), batch.entity_count + 1, count + 1, dtype=torch.bool, device=device)
         rows, numbers = torch.arange(len(windows), device=device)[:, None], torch.arange(count, device=device)
-        mentioned[rows, batch.owners, sentences.gather(1, batch.opens)] = True
+        mentioned[rows, batch.owners, sentences.gather(1, batch.opens)] = mentioned.new_ones(())
         heads, tails = mentioned[window, head, :-1], mentioned[window, tail, :-1]
         either, both = heads | tails, heads & tails
         share = (mass / (mass * either).amax(1, keepdim=True).clamp(min=1e-6)).clamp(0.02, 2).log()
@@ -48,4 +49,4 @@ class Evidence(nn.Module):
         # Untaught, a sentence counts if it mentions either entity and gets half the best one's weight,
         # or mentions both and gets a fifteenth.
         logits = share + math.log(2) + 2 * both - 4 * ~either + 4 * correction
-        return logits.masked_fill(numbers >= torch.from_numpy(counts).to(device)[window, None], _OUTSIDE)
+        return logits.masked_fill(numbers >= sent(counts, device)[window, None], _OUTSIDE)

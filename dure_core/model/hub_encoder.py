@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dure_core.hardware import sent
 from dure_core.model.layers import Embedding
 from dure_core.model.vocabulary import HUB_FIRST, HUB_MARKER, PAD
 
@@ -45,7 +46,7 @@ class HubEncoder(nn.Module):
         """The states, and the last layer's [batch, heads, rows, length] attention from the given rows."""
         shape, skip = self._shape, int(self._shape.start is not None)
         tokens = functional.pad(tokens, (skip, 0), value=HUB_FIRST + (shape.start or 0))
-        controls = tokens.new_tensor(shape.controls)[tokens.clamp(max=HUB_FIRST - 1)]
+        controls = sent(shape.controls, tokens.device)[tokens.clamp(max=HUB_FIRST - 1)]
         embedded = self.model.get_input_embeddings()(torch.where(tokens < HUB_FIRST, controls, tokens - HUB_FIRST))
         # A marker is `*` plus a learnt difference, so a `*` in the text is not one.
         embedded = embedded + (tokens == HUB_MARKER)[..., None] * self.marker(tokens.new_zeros(1))

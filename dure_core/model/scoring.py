@@ -13,6 +13,7 @@ from torch.nn import functional
 from dure_core.documents.document import Document, Relation
 from dure_core.documents.schema import Schema
 from dure_core.evaluation.calibration import Calibration
+from dure_core.hardware import sent
 from dure_core.model.batch import Batch, by_length, padded
 from dure_core.model.losses import margins
 from dure_core.model.saved import Model
@@ -107,20 +108,20 @@ def _final_margins(model: Model, over: Tensor, batch: Batch, windows: Sequence[W
     schema, adjustment = model.schema, model.adjustment
     forbidden = None
     if constrained and model.allowed is not None:
-        types = torch.from_numpy(padded([w.types for w in windows], -1)).to(model.device)
+        types = sent(padded([w.types for w in windows], -1), model.device)
         forbidden = ~model.allowed[tuple(types[batch.pairs[0], batch.pairs[1:]])]
 
     def consistent(over: Tensor) -> Tensor:
         over = over if forbidden is None else over.masked_fill(forbidden, -torch.inf)
         if schema.mirrors:
-            own, other = torch.tensor(schema.mirrors, device=model.device).T
+            own, other = sent(schema.mirrors, model.device).T
             over[:, own] = (over[:, own] + over[:, other][_reversed(batch)]) / 2
         return over
 
     over = consistent(over)
     if adjustment.rules:
         over = consistent(adjustment.implied(over, batch, schema))
-    return over + over.new_tensor(adjustment.offsets) if adjustment.offsets else over
+    return over + sent(adjustment.offsets, model.device) if adjustment.offsets else over
 
 
 def to_relations(

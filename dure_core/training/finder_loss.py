@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from dure_core.hardware import sent
 from dure_core.model import linking
 from dure_core.model.batch import ended
 from dure_core.model.finder import LONGEST_MENTION
@@ -38,11 +39,12 @@ def finder_loss(network: Network, vocabulary: Vocabulary, windows: Sequence[Wind
         features.append(alike)
         linked.append((members[own[0]] & members[own[1]]).any(1).astype(np.float32))
         count += len(distinct)
-    mentions, kinds, ends, spellings, same = (
-        torch.from_numpy(np.concatenate(parts)).to(device) for parts in (spans, types, pairs, features, linked)
+    findable = [own[own[:, 2] - own[:, 1] < LONGEST_MENTION] for own in spans]
+    mentions, short, kinds, ends, spellings, same = (
+        sent(np.concatenate(parts), device) for parts in (spans, findable, types, pairs, features, linked)
     )
     hidden, logits = network.find(ended(texts, device))
-    row, start, last = mentions[mentions[:, 2] - mentions[:, 1] < LONGEST_MENTION].T
+    row, start, last = short.T
     targets = torch.zeros_like(logits).index_put_((row, start, last - start), logits.new_ones(()))
     type_logits, identities = network.finder.describe(hidden, mentions.T)
     links = network.finder.links(identities, ends.T, spellings)

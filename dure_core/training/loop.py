@@ -25,6 +25,7 @@ from dure_core.training.objective import LOSSES, Objective
 from dure_core.training.shards import Shards
 
 LOSS_FILE = "losses.json"
+_UNREAD_STEPS = {"cpu": 1, "cuda": 16}  # to read a loss, the loop must wait for the GPU, which then waits for it
 
 
 def run(job: Job, out: Path, checkpoints: Checkpoints, device: torch.device, progress: Progress) -> None:
@@ -41,6 +42,7 @@ def run(job: Job, out: Path, checkpoints: Checkpoints, device: torch.device, pro
     engine = _engine(job, objective, optimizer, device)
     losses = _resume(engine, checkpoints.start)
     steps, parts, saved_at = len(mix.batches), job.ranks.accumulation, time.monotonic()
+    unread: list[torch.Tensor] = []
     progress(len(losses), steps)
     for step in range(len(losses), steps):
         for group in optimizer.param_groups:
@@ -50,13 +52,16 @@ def run(job: Job, out: Path, checkpoints: Checkpoints, device: torch.device, pro
         lesson = objective.lesson([mix.windows[n] for n in mix.batches[step]], mix.pairs_per_step, rng)
         torch.manual_seed(int(rng.integers(2**62)) + engine.rank)
         own = [lesson.part(engine.rank * parts + n, engine.ranks * parts) for n in range(parts)]
-        terms = torch.stack([engine.learn(part, part is own[-1]) for part in own]).sum(0)
+        unread.append(torch.stack([engine.learn(part, part is own[-1]) for part in own]).sum(0))
+        if len(unread) < _UNREAD_STEPS[device.type] and step + 1 < steps:
+            continue
+        for values in engine.total(torch.stack(unread)).tolist():
+            losses.append(values)
+            if not np.isfinite(values).all():
+                raise DureError(f"The loss is not finite at step {len(losses)} of {steps}. Lower learning_rate.")
+        unread.clear()
         due = time.monotonic() - saved_at >= job.ranks.checkpoint_seconds
-        *values, anyone_due = engine.total(torch.cat([terms, terms.new_tensor([due])])).tolist()
-        if not np.isfinite(values).all():
-            raise DureError(f"The loss is not finite at step {step + 1} of {steps}. Lower learning_rate.")
-        losses.append(values)
-        if anyone_due and step + 1 < steps:
+        if engine.total(torch.tensor([float(due)])).item() and step + 1 < steps:
             _checkpoint(engine, checkpoints, losses)
             saved_at = time.monotonic()
         progress(step + 1, steps)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dure_core.hardware import sent
 from dure_core.model.batch import Batch, ended, pair_targets
 from dure_core.model.losses import adaptive_threshold_loss, cross_entropy_loss, positive_unlabelled_loss, ranking_loss
 from dure_core.model.network import Network
@@ -96,9 +97,9 @@ class Objective(nn.Module):
             if network.architecture.type_count:
                 finder = finder_loss(network, self._vocabulary, lesson.unmarked or [_STAND_IN], device)
                 finder = finder * bool(lesson.unmarked)
-        terms = torch.stack([classifier, *generator, finder, evidence]) / nothing.new_tensor(lesson.divisors)
+        terms = torch.stack([classifier, *generator, finder, evidence]) / sent(lesson.divisors, device)
         weights = s.classifier_weight, s.generator_weight, s.ranking_weight, s.finder_weight, _EVIDENCE_WEIGHT
-        return (terms * terms.new_tensor(weights)).sum(), terms.detach()
+        return (terms * sent(weights, device)).sum(), terms.detach()
 
     def _classifier(self, lesson: Lesson, device: torch.device) -> Tensor:
         """The losses of relations and of evidence."""
@@ -111,15 +112,15 @@ class Objective(nn.Module):
             (first + w.pair_numbers(w.cited_heads, w.cited_tails), w.cited - w.sentences[0])
             for first, w in zip(firsts, windows, strict=False)
         ]
-        pairs, sentences = torch.from_numpy(np.concatenate(cited, 1)).to(device)
-        distinct, rows = pairs.unique(return_inverse=True)
+        pairs, numbers = np.concatenate(cited, 1)
+        distinct, rows, sentences = (sent(array, device) for array in (*np.unique(pairs, return_inverse=True), numbers))
         support = self.network.evidence(weights, batch, windows, distinct)
         targets = torch.zeros_like(support).index_put_((rows, sentences), support.new_ones(()))
         return torch.stack([relations, functional.binary_cross_entropy_with_logits(support, targets, reduction="sum")])
 
     def _relations(self, logits: Tensor, targets: Tensor, lots: Sequence[np.ndarray]) -> Tensor:
         if lots:
-            kept = torch.from_numpy(np.concatenate(lots)).to(targets.device) | (targets > 0.5).any(1)
+            kept = sent(np.concatenate(lots), targets.device) | (targets > 0.5).any(1)
             logits, targets = logits[kept], targets[kept]
         if self._settings.loss == "positive-unlabelled":
             rates = targets.new_tensor(self._rates)
