@@ -81,8 +81,13 @@ def evaluate(
 
 
 def has_long_tail(scores: Mapping[str, Any]) -> bool:
-    """Without one, `lt_f1` is 0 and is not to be shown."""
+    """Without one, `lt_f1` is 0."""
     return any(kind not in scores["frequent"] for kind in scores["per_relation"])
+
+
+def shown(scores: Mapping[str, Any]) -> dict[str, Any]:
+    """The scores, without that of a long tail which does not exist."""
+    return {key: value for key, value in scores.items() if key != "lt_f1" or has_long_tail(scores)}
 
 
 def commonest(counts: Mapping[str, int]) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from dure_core.evaluation.metrics import has_long_tail
+from dure_core.evaluation import metrics
 from dure_core.experiment.grid import Cell, Grid
 from dure_core.files import read_json, write_json
 from dure_core.model.pretrained import suited
@@ -92,7 +92,7 @@ def summary(cells: Sequence[Cell], reports: Iterable[Report]) -> list[dict[str, 
         | {
             f"{s}_{k}": described([own[s][k] for _, own in runs])
             for s, k in _SCORES.values()
-            if (first := runs[0][1][s]) and (k != "lt_f1" or has_long_tail(first))
+            if (first := runs[0][1][s]) and k in metrics.shown(first)
         }
         for row, runs in rows.items()
     ]

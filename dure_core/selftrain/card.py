@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from dure_core.documents.schema import Schema
-from dure_core.evaluation.metrics import has_long_tail
+from dure_core.evaluation.metrics import shown
 from dure_core.model.adjustment import Rule
 from dure_core.settings import Settings
 
@@ -15,10 +15,8 @@ def model_card(report: dict[str, Any], settings: Settings, schema: Schema, windo
     splits = {"dev": dev} | ({"test": report["test"]} if report["test"] else {})
     splits |= {f"{name}, from raw text": scores["raw"] for name, scores in splits.items() if "raw" in scores}
     finds = ", which it finds itself unless they are given" if settings.model.finder else ", which must be given"
-    overall = [
-        [name, *_shares(s, "precision", "recall", "f1", "ign_f1"), *(_shares(s, "lt_f1") if has_long_tail(s) else "-")]
-        for name, s in splits.items()
-    ]
+    keys = "precision", "recall", "f1", "ign_f1", "lt_f1"
+    overall = [[name, *_shares(shown(scores), *keys)] for name, scores in splits.items()]
     relations = [
         [_text(schema.name_of(kind)), own["gold"], *_shares(own, "precision", "recall", "f1")]
         for kind, own in dev["per_relation"].items()
@@ -63,7 +61,7 @@ Dev chose the round, the rules, the thresholds and the calibration, so its score
 
 
 def _shares(scores: dict[str, float], *keys: str) -> list[str]:
-    return [f"{100 * scores[key]:.2f}" for key in keys]
+    return [f"{100 * scores[key]:.2f}" if key in scores else "-" for key in keys]
 
 
 def _text(value: str) -> str:

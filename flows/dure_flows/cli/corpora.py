@@ -39,7 +39,7 @@ def print_scores(scores: dict[str, Any]) -> None:
         shown = [key for key in titles if key in own]
         console.print_table([titles[key] for key in shown], [[percent(own[key]) for key in shown]])
 
-    table({key: title for key, title in _SCORES.items() if key != "lt_f1" or metrics.has_long_tail(scores)}, scores)
+    table(_SCORES, metrics.shown(scores))
     if raw := scores.get("raw") or (scores["end_to_end"] and scores):
         print("End to end, with the entities that the model found:")
         table(_END_TO_END, raw)
