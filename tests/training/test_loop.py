@@ -16,6 +16,7 @@ from dure_core.model.saved import MANIFEST, WEIGHTS
 from dure_core.selftrain import fitting
 from dure_core.settings import RankSettings, Settings
 from dure_core.store import Store
+from dure_core.training import loop
 from dure_core.training.loop import LOSS_FILE
 from dure_core.training.mix import Mix, suited_epochs
 from dure_core.training.shards import Shards, write_windows
@@ -77,6 +78,19 @@ def test_a_resumed_run_equals_an_unbroken_one_with_dropout(trained, job, tmp_pat
     unbroken = fitting.train(trained.store, job, trained.dev)
     assert resumed_at == 3 and (model / WEIGHTS).read_bytes() == (unbroken / WEIGHTS).read_bytes()
     assert not list(tmp_path.glob("checkpoint-*"))
+
+
+def test_losses_that_are_read_late_as_on_a_gpu_change_nothing(trained, job, tmp_path, monkeypatch):
+    def failure(store):
+        with pytest.raises(DureError, match="not finite") as caught:
+            fitting.train(store, replace(job, training=replace(job.training, learning_rate=1e30)), trained.dev)
+        return str(caught.value)
+
+    prompt, message = fitting.train(trained.store, job, trained.dev), failure(trained.store)
+    monkeypatch.setitem(loop._UNREAD_STEPS, "cpu", 3)
+    late, resumed_at = interrupted(Store(tmp_path), job, trained.dev)
+    assert resumed_at == 3 and (late / WEIGHTS).read_bytes() == (prompt / WEIGHTS).read_bytes()
+    assert losses(late).tolist() == losses(prompt).tolist() and failure(Store(tmp_path)) == message
 
 
 def test_a_damaged_checkpoint_is_passed_over(trained, job, tmp_path, caplog):
