@@ -1,4 +1,4 @@
-"""The seeded fault run: scripts/test -m faults -s. DURE_FAULT_SEED picks other moments."""
+"""The seeded fault run: scripts/test tests/faults -m faults -s. DURE_FAULT_SEED picks other moments."""
 
 import os
 import random

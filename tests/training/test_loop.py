@@ -58,8 +58,8 @@ def interrupted(store, job, dev):
     "ranks",
     [
         RankSettings(accumulation=2),
-        pytest.param(RankSettings(ranks=2, zero_stage=1), marks=pytest.mark.faults),
-        pytest.param(RankSettings(ranks=2, zero_stage=2, offload=True), marks=pytest.mark.faults),
+        RankSettings(ranks=2, zero_stage=1),
+        RankSettings(ranks=2, zero_stage=2, offload=True),
         RankSettings(ranks=2, zero_stage=3, accumulation=2),
     ],
     ids=["accumulation", "zero-1", "zero-2-offload", "zero-3-accumulation"],
