@@ -11,7 +11,7 @@ import torch
 from dure_core.documents.schema import Schema
 from dure_core.errors import DureError
 from dure_core.files import read_json, write_json
-from dure_core.hardware import uses_bf16
+from dure_core.hardware import sent, uses_bf16
 from dure_core.model import saved
 from dure_core.model.network import HEADS, HUB, Network
 from dure_core.model.vocabulary import load_vocabulary
@@ -55,13 +55,14 @@ def run(job: Job, out: Path, checkpoints: Checkpoints, device: torch.device, pro
         unread.append(torch.stack([engine.learn(part, part is own[-1]) for part in own]).sum(0))
         if len(unread) < _UNREAD_STEPS[device.type] and step + 1 < steps:
             continue
-        for values in engine.total(torch.stack(unread)).tolist():
+        due = time.monotonic() - saved_at >= job.ranks.checkpoint_seconds
+        *terms, anyone_due = engine.total(torch.cat([*unread, sent([float(due)], device)])).tolist()
+        for values in np.reshape(terms, (len(unread), -1)).tolist():
             losses.append(values)
             if not np.isfinite(values).all():
                 raise DureError(f"The loss is not finite at step {len(losses)} of {steps}. Lower learning_rate.")
         unread.clear()
-        due = time.monotonic() - saved_at >= job.ranks.checkpoint_seconds
-        if engine.total(torch.tensor([float(due)])).item() and step + 1 < steps:
+        if anyone_due and step + 1 < steps:
             _checkpoint(engine, checkpoints, losses)
             saved_at = time.monotonic()
         progress(step + 1, steps)

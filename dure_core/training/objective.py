@@ -123,7 +123,7 @@ class Objective(nn.Module):
             kept = sent(np.concatenate(lots), targets.device) | (targets > 0.5).any(1)
             logits, targets = logits[kept], targets[kept]
         if self._settings.loss == "positive-unlabelled":
-            rates = targets.new_tensor(self._rates)
+            rates = sent(self._rates, targets.device).float()
             return positive_unlabelled_loss(logits, targets, rates, self._settings.label_recall)
         if self._settings.loss == "adaptive-threshold":
             return adaptive_threshold_loss(logits, targets)
